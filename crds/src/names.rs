@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatchPattern;
 
-use crate::{SyncPipeline, Table};
+use crate::{Sink, SyncPipeline, Table};
 
 const MIN_DEFAULT_PARTITIONS: u32 = 16;
 
@@ -18,19 +18,26 @@ impl SyncPipeline {
     }
 
     pub fn state_topic(&self) -> String {
-        match &self.spec.kafka.topic {
-            Some(topic) => format!("{topic}-state"),
+        match (&self.spec.kafka.state_topic, &self.spec.kafka.topic) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, Some(topic)) => format!("{topic}-state"),
             // A prefix, since a pipeline's own name may end in `-state`.
-            None => self.kafka_prefix().replacen("syncline", "syncline-state", 1),
+            (None, None) => self.kafka_prefix().replacen("syncline", "syncline-state", 1),
         }
     }
 
+    pub fn dead_letter_topic(&self, sink: &Sink) -> Option<String> {
+        Some(sink.dead_letter.as_ref()?.topic.clone().unwrap_or_else(|| format!("{}-dead", self.topic())))
+    }
+
     pub fn consumer_group(&self, sink: &str) -> String {
-        format!("{}:{sink}", self.kafka_prefix())
+        let chosen = self.spec.sinks.iter().find(|it| it.name == sink).and_then(|it| it.consumer_group.clone());
+        chosen.unwrap_or_else(|| format!("{}:{sink}", self.kafka_prefix()))
     }
 
     pub fn transactional_id(&self, source: &str) -> String {
-        format!("{}:{source}", self.kafka_prefix())
+        let chosen = self.spec.sources.iter().find(|it| it.name == source).and_then(|it| it.transactional_id.clone());
+        chosen.unwrap_or_else(|| format!("{}:{source}", self.kafka_prefix()))
     }
 
     /// The partition count of a topic that this pipeline creates.

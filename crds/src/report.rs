@@ -77,6 +77,10 @@ pub struct ReaderReport {
     pub rows_per_second: f64,
     /// The part of `rows_per_second` that copies make up.
     pub copied_rows_per_second: f64,
+    /// Until MySQL may purge the binlog that the reader needs next. `None` if it keeps them for ever.
+    pub binlog_seconds_left: Option<u64>,
+    /// What the last verification in a cluster has recorded.
+    pub verification: Option<VerifyReport>,
     pub time: ReaderTime,
     pub notices: Vec<Notice>,
 }
@@ -116,7 +120,57 @@ pub struct TopicReport {
     pub partitions: u32,
     /// The input rate, by partition.
     pub rows_per_second: Vec<f64>,
+    /// How long it keeps a record. `None` for ever.
+    pub retention_seconds: Option<u64>,
     pub sinks: Vec<SinkLag>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct VerifyReport {
+    pub id: String,
+    pub is_finished: bool,
+    /// Rows read from sources and sinks, and about how many there are.
+    pub rows_done: u64,
+    pub rows_estimate: u64,
+    pub missing: u64,
+    pub extra: u64,
+    pub different: u64,
+    /// How many of those three were mended.
+    pub repaired: u64,
+    /// Why some tables could not be compared.
+    pub unknown: Vec<String>,
+}
+
+impl VerifyReport {
+    pub fn outcome(&self) -> crate::Outcome {
+        use crate::Outcome::*;
+        match self.missing + self.extra + self.different {
+            _ if !self.is_finished => Running,
+            found if found > self.repaired => Different,
+            _ if !self.unknown.is_empty() => CouldNotTell,
+            0 => Equal,
+            _ => Repaired,
+        }
+    }
+}
+
+impl std::fmt::Display for VerifyReport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { missing, extra, different, repaired, .. } = self;
+        write!(f, "{missing} rows missing, {extra} extra, {different} different, {repaired} repaired")?;
+        self.unknown.first().map_or(Ok(()), |cause| write!(f, "; {} not compared: {cause}", self.unknown.len()))
+    }
+}
+
+/// How hard a sink finds its load, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, schemars::JsonSchema)]
+pub enum Pressure {
+    #[default]
+    Normal,
+    Slow,
+    Strained,
+    Down,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -151,6 +205,9 @@ pub struct LoaderReport {
     pub partitions: Vec<u32>,
     /// Records that the sink has acknowledged, or that a later one for the same key replaced.
     pub rows_per_second: f64,
+    pub pressure: Pressure,
+    /// The sink's rows that went to the dead-letter topic and have not been copied again.
+    pub dead_letters: u64,
     pub time: LoaderTime,
     pub notices: Vec<Notice>,
 }

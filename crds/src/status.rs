@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::report::Pressure;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SyncPipelineStatus {
@@ -13,7 +15,7 @@ pub struct SyncPipelineStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_at: Option<Time>,
     /// `Ready`, `Reconciling`, `Stalled`, `SourceReady`, `TopicReady`, `PartitionsMatched`, `SnapshotComplete`,
-    /// `SinksReady` and `CaughtUp`.
+    /// `SinksReady` and `CaughtUp`, and `Verified` once there has been a verification.
     pub conditions: Vec<Condition>,
     /// The columns of `kubectl get`.
     pub summary: Summary,
@@ -26,6 +28,52 @@ pub struct SyncPipelineStatus {
     pub sources: Vec<SourceStatus>,
     /// One entry per sink.
     pub sinks: Vec<SinkStatus>,
+    /// The last comparison of the sinks with the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Verification>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Verification {
+    /// Tells this run from the others.
+    pub id: String,
+    /// The id of the last run that `kubectl syncline verify` asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_asked: Option<String>,
+    /// Whether the run also mends.
+    pub repair: bool,
+    /// When it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// `Running`, `Equal`, `Repaired`, `Different` or `CouldNotTell`.
+    pub outcome: Outcome,
+    /// What was found.
+    pub message: String,
+    /// Rows read from sources and sinks.
+    pub rows_done: u64,
+    /// From MySQL's statistics.
+    pub rows_estimate: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Outcome {
+    #[default]
+    Running,
+    Equal,
+    Repaired,
+    Different,
+    CouldNotTell,
+}
+
+impl Outcome {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Equal | Self::Repaired => 0,
+            Self::Different => 1,
+            Self::Running | Self::CouldNotTell => 2,
+        }
+    }
 }
 
 impl SyncPipelineStatus {
@@ -102,6 +150,9 @@ pub struct SourceStatus {
     pub rows_per_second: u64,
     /// The age of the binlog event last read; 0 at the binlog's end.
     pub behind_seconds: u64,
+    /// Until MySQL may purge the binlog that the reader needs next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binlog_seconds_left: Option<u64>,
     /// There while tables are copied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<SnapshotStatus>,
@@ -155,6 +206,13 @@ pub struct SinkStatus {
     pub lag_seconds: u64,
     /// `lagRows`, by partition.
     pub partition_lag_rows: Vec<u64>,
+    /// While there is lag, the time until Kafka may drop the oldest of those rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention_seconds_left: Option<u64>,
+    /// `Normal`, `Slow` (over 500 ms a request), `Strained` (over 1 s) or `Down`.
+    pub pressure: Pressure,
+    /// Rows that went to the dead-letter topic and have not been copied again.
+    pub dead_letters: u64,
     /// One entry per loader that reports.
     pub loaders: Vec<LoaderStatus>,
     /// What is wrong with the sink, its tables or its loaders; the first 20.

@@ -1,4 +1,4 @@
-//! Durations and sizes, as people write them in a manifest.
+//! Durations, sizes and time zones, as people write them in a manifest.
 
 use std::borrow::Cow;
 
@@ -65,4 +65,9 @@ impl JsonSchema for ByteSize {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"x-kubernetes-int-or-string": true, "pattern": "^[0-9]+([.][0-9]+)? ?([kKMG]i?)?B?$"})
     }
+}
+
+/// From a name such as `Asia/Shanghai`, or an offset such as `+08:00`.
+pub fn time_zone(name: &str) -> Option<jiff::tz::TimeZone> {
+    jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name).ok()
 }

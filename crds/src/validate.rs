@@ -10,6 +10,9 @@ use crate::{Duration, SyncPipeline};
 
 /// A pod gets its part of the spec in an annotation, and Kubernetes allows 256 KiB of those.
 const MAX_SPEC_BYTES: usize = 200_000;
+/// The keys of these maps are the user's, not fields.
+const USERS_MAPS: &str = ".labels .annotations .topicConfig .properties .headers .types .settings .mappings \
+                          .warmup[] .rename .mask .match .lookups[].columns .function.columns";
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{path}: {message}")]
@@ -40,15 +43,8 @@ impl SyncPipeline {
             refuse("spec", format!("it is {bytes} bytes as JSON, and the limit is {MAX_SPEC_BYTES}: {fix}"));
             return found;
         }
-        for (i, recopy) in self.spec.recopy.iter().enumerate() {
-            for name in recopy.sinks.iter().filter(|name| self.spec.sinks.iter().all(|sink| sink.name != **name)) {
-                refuse(
-                    &format!("spec.recopy[{i}].sinks"),
-                    format!("there is no sink `{name}`: name one of spec.sinks"),
-                );
-            }
-        }
         visit(&spec, "", "spec", &mut found);
+        found.extend(rules::across::broken(self));
         found
     }
 }
@@ -63,8 +59,7 @@ fn visit(value: &Value, field: &str, path: &str, found: &mut Vec<Invalid>) {
                 visit(item, &format!("{field}[]"), &format!("{path}[{i}]"), found);
             }
         }
-        // The keys of these maps are the user's, not fields.
-        Value::Object(_) if [".labels", ".annotations", ".topicConfig"].iter().any(|map| field.ends_with(map)) => {}
+        Value::Object(_) if USERS_MAPS.split_whitespace().any(|map| field.ends_with(map)) => {}
         Value::Object(_) if field.contains(".pod.") => {}
         Value::Object(fields) => {
             for (name, child) in fields {
@@ -189,6 +184,17 @@ mod tests {
             ("spec/sinks/0/loader/retry/minBackoff", json!("1m"), "longer than maxBackoff"),
             ("spec/sinks/0/loader/pod/labels", json!({"syncline.dev/pipeline": "other"}), "choose others"),
             ("spec/recopy", json!([{"id": "a", "sinks": ["olap"]}]), "there is no sink `olap`"),
+            ("spec/tables/0/columns", json!({"mask": {"phone": "Hash"}}), "spec.hashKey: a Hash mask needs a key"),
+            ("spec/tables/0/function", json!({"configMapKeyRef": {"name": "../b", "key": "f"}}), "own namespace"),
+            ("spec/tables/0/filter", json!("1".repeat(4097)), "give 1 to 4096"),
+            ("spec/tables", (0..2001).map(|n| json!({"from": format!("a.t{n}")})).collect(), "give 1 to 2000"),
+            ("spec/sinks/0/tables", json!([{"from": "a.b", "to": "t_{day"}]), "tables[0].to: the `{` at 3 is never"),
+            ("spec/sinks/0/tables", json!([{"from": "a.b", "table": {}}]), "applies only to Doris"),
+            ("spec/sinks", json!([{"name": "a", "redis": {"url": "http://cache"}}]), "like redis://"),
+            ("spec/kafka/properties", json!({"isolation.level": "read_uncommitted"}), "only properties that tune"),
+            ("spec/kafka/properties", json!({"plugin.library.paths": "/tmp/x"}), "only properties that tune"),
+            ("spec/timeZone", json!("Shanghai"), "give a zone's name"),
+            ("spec/verify/schedule", json!("nightly"), "cron expression"),
             ("spec/approvals", json!(["x".repeat(MAX_SPEC_BYTES)]), "the limit is 200000"),
         ];
         for (path, value, expected) in cases {

@@ -55,7 +55,13 @@ pub struct Scene {
 impl Scene {
     pub fn new(edits: &[(&str, Value)]) -> Self {
         let sinks = vec![SinkLag { sink: "olap".into(), partitions: vec![Lag::default(); 16] }];
-        let topic = TopicReport { name: "orders".into(), partitions: 16, rows_per_second: vec![0.0; 16], sinks };
+        let topic = TopicReport {
+            name: "orders".into(),
+            partitions: 16,
+            rows_per_second: vec![0.0; 16],
+            sinks,
+            retention_seconds: None,
+        };
         let reader =
             ReaderReport { source: "shop".into(), running: true, tables: 1, topic: Some(topic), ..Default::default() };
         let loader = |first: u32| LoaderReport {
@@ -105,8 +111,17 @@ impl Scene {
         let sizing = sizing::size(pipeline, previous, &seen, &mut BTreeMap::new(), &settings.windows, now);
         let bottleneck = diagnosis::diagnose(pipeline, &seen, &sizing);
         let stalled_after = settings.stalled_after;
-        self.status = Assessment { pipeline, previous, seen: &seen, sizing: &sizing, bottleneck, stalled_after, now }
-            .status(None);
+        self.status = Assessment {
+            pipeline,
+            previous,
+            seen: &seen,
+            sizing: &sizing,
+            bottleneck,
+            verification: None,
+            stalled_after,
+            now,
+        }
+        .status(None);
         &self.status
     }
 

@@ -18,6 +18,7 @@ mod requests;
 mod settings;
 mod sizing;
 mod status;
+mod verification;
 mod wording;
 mod workload;
 

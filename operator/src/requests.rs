@@ -1,4 +1,4 @@
-//! Re-copies and approvals asked for with the plugin. They live in annotations, so that the spec stays as Git has it.
+//! Re-copies, approvals and verifications asked for with the plugin. They live in annotations, so that the spec stays as Git has it.
 
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
@@ -6,6 +6,13 @@ use syncline_crds::{Invalid, Recopy, SyncPipeline};
 
 pub const RECOPY: &str = "syncline.dev/recopy";
 pub const APPROVALS: &str = "syncline.dev/approvals";
+pub const VERIFY: &str = "syncline.dev/verify";
+
+#[derive(Clone, serde::Deserialize, serde::Serialize)]
+pub struct VerifyRequest {
+    pub id: String,
+    pub repair: bool,
+}
 
 pub fn read<T: DeserializeOwned>(pipeline: &SyncPipeline, annotation: &str) -> Result<Vec<T>, Invalid> {
     let Some(json) = pipeline.annotations().get(annotation) else { return Ok(Vec::new()) };

@@ -1,4 +1,4 @@
-//! A manifest file, and the values of the Secrets that it refers to.
+//! A manifest file, and the Secrets and modules that it refers to.
 
 use std::{
     collections::BTreeMap,
@@ -7,20 +7,31 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use syncline_crds::{SecretKeyRef, SecretRef, SyncPipeline, report::Problem};
+use syncline_crds::{Function, SecretKeyRef, SecretRef, SyncPipeline, report::Problem};
 
 /// The most that a manifest file may hold. Kubernetes stores no larger resource either.
 const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_MODULE_BYTES: u64 = 16 << 20;
+
+/// Where to look for what the manifest's own file does not hold.
+#[derive(Clone, Default)]
+pub struct Folders {
+    pub secrets: Option<PathBuf>,
+    pub config_maps: Option<PathBuf>,
+    /// The manifest's.
+    pub own: PathBuf,
+}
 
 /// A pipeline, with the place where its Secrets are found.
 #[derive(Clone)]
 pub struct Manifest {
     pub pipeline: Arc<SyncPipeline>,
     inline_secrets: Arc<Vec<Secret>>,
-    secrets_dir: Option<PathBuf>,
+    inline_config_maps: Arc<Vec<ConfigMap>>,
+    folders: Folders,
 }
 
 /// A pipeline with its Secrets' values at one moment. Not `Debug`, so that it can't be logged.
@@ -28,9 +39,16 @@ pub struct Manifest {
 pub struct Config {
     pub pipeline: Arc<SyncPipeline>,
     secrets: BTreeMap<SecretKeyRef, Result<String, Problem>>,
+    modules: Vec<(Function, Result<Vec<u8>, String>)>,
 }
 
 impl Config {
+    /// A user function's module, or why there is none.
+    pub fn module(&self, function: &Function) -> Result<&[u8], String> {
+        let found = self.modules.iter().find(|(known, _)| known == function).ok_or("it is not in the manifest")?;
+        found.1.as_deref().map_err(String::clone)
+    }
+
     pub fn secret(&self, reference: &SecretRef) -> Result<&str, Problem> {
         let reference = &reference.secret_key_ref;
         self.secrets.get(reference).ok_or_else(|| missing_secret(reference))?.as_deref().map_err(Problem::clone)
@@ -43,21 +61,14 @@ impl Config {
 }
 
 impl Manifest {
-    pub fn read(file: &Path, secrets_dir: Option<PathBuf>) -> Result<Self, Problem> {
+    pub fn read(file: &Path, folders: Folders) -> Result<Self, Problem> {
         let in_file = |cause: String| Problem::stalled("InvalidManifest", format!("{}: {cause}", file.display()));
-        if fs::metadata(file).is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-            return Err(in_file(format!("a manifest may hold at most {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        let text =
-            fs::read_to_string(file).map_err(|error| in_file(format!("can't be read as UTF-8 text: {error}")))?;
-        Self::parse(&text, secrets_dir).map_err(in_file)
+        let text = read_text(file).map_err(in_file)?;
+        Self::parse(&text, Folders { own: file.parent().unwrap_or(file).into(), ..folders }).map_err(in_file)
     }
 
-    fn parse(text: &str, secrets_dir: Option<PathBuf>) -> Result<Self, String> {
-        // An excerpt of the file in an error could show a Secret's value.
-        let options = serde_saphyr::options! { with_snippet: false };
-        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
-            .map_err(|error| format!("not valid YAML: {error}"))?;
+    pub(crate) fn parse(text: &str, folders: Folders) -> Result<Self, String> {
+        let documents = documents(text)?;
         let of_kind = |kind: &'static str| documents.iter().filter(move |document| document["kind"] == kind);
 
         let pipelines: Vec<_> = of_kind("SyncPipeline").collect();
@@ -82,20 +93,47 @@ impl Manifest {
                 )
             })
         });
+        let config_maps = of_kind("ConfigMap")
+            .map(|document| typed(document).map_err(|(path, _)| format!("a ConfigMap's {path} is not valid")));
         Ok(Self {
             pipeline: Arc::new(typed(&pipeline).map_err(|(path, cause)| describe(&path, &cause))?),
             inline_secrets: Arc::new(secrets.collect::<Result<_, _>>()?),
-            secrets_dir,
+            inline_config_maps: Arc::new(config_maps.collect::<Result<_, _>>()?),
+            folders,
         })
     }
 
     /// Reads the Secrets' present values.
     pub fn resolve(&self) -> Config {
         let spec = &self.pipeline.spec;
-        let sources = spec.sources.iter().flat_map(|source| source.secrets());
-        let references = sources.chain(spec.kafka.secrets()).chain(spec.sinks.iter().flat_map(|sink| sink.secrets()));
-        let secrets = references.map(|it| (it.secret_key_ref.clone(), self.secret(&it.secret_key_ref))).collect();
-        Config { pipeline: self.pipeline.clone(), secrets }
+        let secrets = spec.secrets().into_iter().map(|it| (it.secret_key_ref.clone(), self.secret(&it.secret_key_ref)));
+        let mut modules = Vec::<(Function, _)>::new();
+        for function in spec.tables.iter().filter_map(|table| table.function.as_ref()) {
+            if modules.iter().all(|(known, _)| known != function) {
+                modules.push((function.clone(), self.module(function)));
+            }
+        }
+        Config { pipeline: self.pipeline.clone(), secrets: secrets.collect(), modules }
+    }
+
+    fn module(&self, function: &Function) -> Result<Vec<u8>, String> {
+        let read = |path: PathBuf| match fs::metadata(&path) {
+            Ok(file) if file.is_file() && file.len() <= MAX_MODULE_BYTES => fs::read(path).ok(),
+            _ => None,
+        };
+        let Some(reference) = &function.config_map_key_ref else {
+            let file = function.file.as_deref().unwrap_or_default();
+            return read(self.folders.own.join(file))
+                .ok_or_else(|| format!("{file} is not a file of at most {} MiB", MAX_MODULE_BYTES >> 20));
+        };
+        let (name, key) = (&reference.name, &reference.key);
+        let inline = self.inline_config_maps.iter().rfind(|it| it.metadata.name.as_ref() == Some(name));
+        inline
+            .and_then(|it| Some(it.binary_data.as_ref()?.get(key)?.0.clone()))
+            .or_else(|| read(self.folders.config_maps.as_ref()?.join(name).join(key)))
+            .ok_or_else(|| {
+                format!("ConfigMap {name} is missing, or has no binary key {key}: create it with --from-file")
+            })
     }
 
     fn secret(&self, reference: &SecretKeyRef) -> Result<String, Problem> {
@@ -107,11 +145,24 @@ impl Manifest {
                 text.map(|text| text.clone().into_bytes()).or_else(|| Some(secret.data.as_ref()?.get(key)?.0.clone()))
             })
             .next_back()
-            .or_else(|| fs::read(self.secrets_dir.as_ref()?.join(name).join(key)).ok())
+            .or_else(|| fs::read(self.folders.secrets.as_ref()?.join(name).join(key)).ok())
             .ok_or_else(|| missing_secret(reference))?;
         String::from_utf8(bytes)
             .map_err(|_| Problem::stalled("InvalidSecret", format!("key {key} of Secret {name} is not UTF-8 text")))
     }
+}
+
+pub(crate) fn read_text(file: &Path) -> Result<String, String> {
+    if fs::metadata(file).is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+        return Err(format!("a manifest may hold at most {} MiB", MAX_FILE_BYTES >> 20));
+    }
+    fs::read_to_string(file).map_err(|error| format!("can't be read as UTF-8 text: {error}"))
+}
+
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
+    // An excerpt of the file in an error could show a Secret's value.
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| format!("not valid YAML: {error}"))
 }
 
 fn missing_secret(SecretKeyRef { name, key }: &SecretKeyRef) -> Problem {
@@ -126,7 +177,7 @@ fn typed<T: DeserializeOwned>(document: &Value) -> Result<T, (String, String)> {
 
 fn describe(path: &str, cause: &str) -> String {
     // The cause quotes the value, which in these fields is a secret typed in by mistake.
-    if [".password", ".apiKey", ".tls.key"].iter().any(|field| path.ends_with(field)) {
+    if [".password", ".apiKey", ".tls.key", ".hashKey", ".sessionToken"].iter().any(|field| path.ends_with(field)) {
         return format!("{path}: must refer to a Secret, as in {{secretKeyRef: {{name: NAME, key: KEY}}}}");
     }
     format!("{path}: {cause}")
@@ -150,7 +201,7 @@ spec:
     const SECRET: &str = "---\napiVersion: v1\nkind: Secret\nmetadata: {name: db}\n";
 
     fn password(text: &str) -> Result<String, String> {
-        let config = Manifest::parse(text, None)?.resolve();
+        let config = Manifest::parse(text, Folders::default())?.resolve();
         let reference = config.pipeline.spec.sources[0].mysql.password.as_ref().unwrap();
         config.password(reference).map(String::from).map_err(|problem| problem.message)
     }

@@ -2,10 +2,15 @@
 
 pub mod cli;
 pub mod config;
+mod json;
 pub mod loader;
 pub mod log;
 pub mod reader;
 pub mod schema;
 pub mod sink;
 pub mod source;
+mod survey;
 pub mod telemetry;
+pub mod transform;
+mod value;
+pub mod verify;

@@ -27,6 +27,10 @@ pub struct Schema {
 }
 
 impl Schema {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| syncline_crds::same_column(&column.name, name))
+    }
+
     pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
         self.key.iter().filter_map(|&index| self.columns.get(index))
     }
@@ -97,4 +101,10 @@ pub enum ColumnKind {
     Geometry,
     /// An array of numbers.
     Vector,
+}
+
+impl ColumnKind {
+    pub fn is_date(&self) -> bool {
+        matches!(self, Self::Date | Self::DateTime { .. } | Self::Timestamp { .. })
+    }
 }

@@ -9,6 +9,9 @@ pub use cluster::{Cluster, Namespace};
 pub use doris::{Doris, DorisDouble, DorisTable, Fault, Load};
 pub use harness::*;
 pub use stack::{
+    clickhouse::ClickHouse,
+    hbase::{HBase, HBaseTable},
+    valkey::Valkey,
     kafka::{Kafka, KafkaOptions, SecuredKafka},
     mysql::{Database, MySql, MySqlOptions},
     pki::Pki,

@@ -76,6 +76,10 @@ fn lint() -> Result<()> {
     java::check_style()?;
     // The other Java sources are compiled, with warnings denied, by the tests that use them.
     bench::peers::flink_cdc_job()?;
+    for ruff in ["check", "format --check"] {
+        let mut command = Command::new(install::python()?.join("bin/ruff"));
+        cargo::run(command.args(ruff.split(' ')).args(["--no-cache", "--line-length", "120"]).arg(repository().join("tests")))?;
+    }
     let shellcheck = install::conda("shellcheck-0.11.0", &["shellcheck=0.11.0"])?.join("bin/shellcheck");
     cargo::run(Command::new(shellcheck).arg(repository().join(".ci/run")))?;
     cargo::run(Command::new(tools::helm()?).args(["lint", "--strict"]).arg(repository().join("charts/syncline")))

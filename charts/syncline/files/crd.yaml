@@ -76,6 +76,36 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              hashKey:
+                description: The key of every `Hash` mask. A new value copies the masked tables again.
+                properties:
+                  secretKeyRef:
+                    description: One key of a Secret in the pipeline's namespace.
+                    properties:
+                      key:
+                        description: The key within it.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                          rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give the name of a Secret in the pipeline's own namespace
+                          rule: >-
+                            self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
               kafka:
                 description: The Kafka cluster, and the pipeline's topic on it.
                 properties:
@@ -91,12 +121,26 @@ spec:
                     maxItems: 32
                     minItems: 1
                     type: array
+                  delivery:
+                    description: "`ExactlyOnce`, the default, writes in transactions. `AtLeastOnce` is for brokers that have none."
+                    enum:
+                    - ExactlyOnce
+                    - AtLeastOnce
+                    type: string
                   partitions:
                     description: "Can be raised, never lowered. The default is set once: 16, or twice the most loaders if that is more."
                     format: int64
                     maximum: 1024
                     minimum: 1
                     type: integer
+                  properties:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      Settings for every client, by their librdkafka names. Only those that tune are
+                      accepted.
+                    maxProperties: 64
+                    type: object
                   replicationFactor:
                     description: >-
                       For topics that the pipeline creates. The default is 3, or the number of
@@ -122,9 +166,11 @@ spec:
                         - PLAIN
                         - SCRAM-SHA-256
                         - SCRAM-SHA-512
+                        - OAUTHBEARER
+                        - AWS_MSK_IAM
                         type: string
                       password:
-                        description: The user's password.
+                        description: The user's password, the OAuth client secret, or the AWS secret access key.
                         properties:
                           secretKeyRef:
                             description: One key of a Secret in the pipeline's namespace.
@@ -153,8 +199,57 @@ spec:
                         required:
                         - secretKeyRef
                         type: object
+                      region:
+                        description: "For AWS_MSK_IAM: the cluster's region."
+                        maxLength: 32
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write it like eu-west-1
+                          rule: self.matches(r'^[-a-z0-9]+$')
+                      scope:
+                        description: "For OAUTHBEARER: the scope to ask for."
+                        type: string
+                      sessionToken:
+                        description: "For AWS_MSK_IAM: the session token of temporary credentials."
+                        properties:
+                          secretKeyRef:
+                            description: One key of a Secret in the pipeline's namespace.
+                            properties:
+                              key:
+                                description: The key within it.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                  rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: give the name of a Secret in the pipeline's own namespace
+                                  rule: >-
+                                    self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      tokenUrl:
+                        description: "For OAUTHBEARER: where the client gets its tokens."
+                        maxLength: 2048
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "write it like https://host:port, with no query and no credentials: those have their own fields"
+                          rule: self.matches('^https?://[^@?# ]+$')
                       user:
-                        description: The name to log in with.
+                        description: The name to log in with, the OAuth client id, or the AWS access key id.
                         maxLength: 256
                         minLength: 1
                         type: string
@@ -163,6 +258,21 @@ spec:
                     - password
                     - user
                     type: object
+                    x-kubernetes-validations:
+                    - message: give tokenUrl with OAUTHBEARER, and only then
+                      rule: (self.mechanism == 'OAUTHBEARER') == has(self.tokenUrl)
+                    - message: give region with AWS_MSK_IAM, and only then
+                      rule: (self.mechanism == 'AWS_MSK_IAM') == has(self.region)
+                  stateTopic:
+                    description: >-
+                      The compacted topic that holds checkpoints. The default follows from `topic`.
+                      It can not be changed.
+                    maxLength: 249
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use letters, digits, '.', '_' and '-', starting with a letter or digit
+                      rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._]*$')
                   tls:
                     description: Turns TLS on; `{}` trusts the system's authorities.
                     properties:
@@ -291,10 +401,17 @@ spec:
                   rule: >-
                     has(self.topic) == has(oldSelf.topic) && (!has(self.topic) || self.topic ==
                     oldSelf.topic)
+                - message: "stateTopic can not be changed, because it holds the checkpoint: create a new pipeline for a new topic"
+                  rule: >-
+                    has(self.stateTopic) == has(oldSelf.stateTopic) && (!has(self.stateTopic) ||
+                    self.stateTopic == oldSelf.stateTopic)
               recopy:
                 description: Re-copies to make. Each runs once, when its id is first seen.
                 items:
                   properties:
+                    deadLetters:
+                      description: Copies only the rows that went to the dead-letter topic.
+                      type: boolean
                     id:
                       description: Any name not used before.
                       maxLength: 128
@@ -351,19 +468,9 @@ spec:
                 items:
                   description: Names exactly one kind of store.
                   properties:
-                    doris:
-                      description: Apache Doris.
+                    clickhouse:
+                      description: ClickHouse.
                       properties:
-                        backendUrl:
-                          description: >-
-                            A backend's HTTP address, for when the one that the frontend redirects to can't
-                            be reached.
-                          maxLength: 2048
-                          minLength: 1
-                          type: string
-                          x-kubernetes-validations:
-                          - message: "write it like https://host:port, with no query and no credentials: those have their own fields"
-                            rule: self.matches('^https?://[^@?# ]+$')
                         database:
                           description: The database that holds the targets.
                           maxLength: 256
@@ -399,6 +506,274 @@ spec:
                           required:
                           - secretKeyRef
                           type: object
+                        tls:
+                          default: {}
+                          description: Certificates, in PEM.
+                          properties:
+                            ca:
+                              description: The authority that signed the server's certificate. The default is the system's.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: A client certificate, for mutual TLS.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            key:
+                              description: The client certificate's private key.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give both cert and key
+                            rule: has(self.cert) == has(self.key)
+                        url:
+                          description: The HTTP interface's address.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "write it like https://host:port, with no query and no credentials: those have their own fields"
+                            rule: self.matches('^https?://[^@?# ]+$')
+                        user:
+                          description: The name to log in with. The default is the server's.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - database
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a password needs a user
+                        rule: "!has(self.password) || has(self.user)"
+                      - message: "tls has no effect on an http:// url: use https://"
+                        rule: >-
+                          self.url.startsWith('https') || !has(self.tls) || !has(self.tls.ca) &&
+                          !has(self.tls.cert)
+                    consumerGroup:
+                      description: >-
+                        The default is `syncline.<namespace>.<name>:<sink>`. A new group reads the
+                        topic again.
+                      maxLength: 255
+                      minLength: 1
+                      type: string
+                    deadLetter:
+                      description: Sends a row that the store refuses to a topic, in place of stopping its table.
+                      properties:
+                        maxRows:
+                          default: 1000
+                          description: A table stops after all once so many of its rows wait to be copied again.
+                          format: int64
+                          maximum: 100000
+                          minimum: 1
+                          type: integer
+                        topic:
+                          description: The default is the data topic's name and `-dead`.
+                          maxLength: 249
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use letters, digits, '.', '_' and '-', starting with a letter or digit
+                            rule: self.matches(r'^[A-Za-z0-9][-A-Za-z0-9._]*$')
+                      type: object
+                    deletes:
+                      description: >-
+                        What becomes of a row that MySQL deletes. `Mirror`, the default, deletes it.
+                        `Mark` sets `_syncline_deleted` to 1. `Keep` leaves it as it was.
+                      enum:
+                      - Mirror
+                      - Mark
+                      - Keep
+                      type: string
+                    doris:
+                      description: Apache Doris.
+                      properties:
+                        backendUrl:
+                          description: >-
+                            A backend's HTTP address, for when the one that the frontend redirects to can't
+                            be reached.
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "write it like https://host:port, with no query and no credentials: those have their own fields"
+                            rule: self.matches('^https?://[^@?# ]+$')
+                        database:
+                          description: The database that holds the targets.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        headers:
+                          additionalProperties:
+                            type: string
+                          description: Further Stream Load headers. Those that decide what is stored are refused.
+                          maxProperties: 32
+                          type: object
+                        labelPrefix:
+                          description: What each load's label starts with. The default is `syncline`.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use letters, digits, '-' and '_'
+                            rule: self.matches(r'^[-_A-Za-z0-9]+$')
+                        password:
+                          description: The user's password.
+                          properties:
+                            secretKeyRef:
+                              description: One key of a Secret in the pipeline's namespace.
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                    rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: give the name of a Secret in the pipeline's own namespace
+                                    rule: >-
+                                      self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                        table:
+                          description: How tables are created, unless an entry of `tables` says.
+                          properties:
+                            buckets:
+                              description: The default is `AUTO`.
+                              format: int64
+                              maximum: 1024
+                              minimum: 1
+                              type: integer
+                            partitionBy:
+                              description: Partitions the table by a NOT NULL date column, which joins its key.
+                              properties:
+                                column:
+                                  description: The column's name.
+                                  type: string
+                                every:
+                                  description: What one partition covers.
+                                  enum:
+                                  - Day
+                                  - Week
+                                  - Month
+                                  - Year
+                                  type: string
+                              required:
+                              - column
+                              - every
+                              type: object
+                            properties:
+                              additionalProperties:
+                                type: string
+                              description: Further `PROPERTIES`.
+                              type: object
+                            replicas:
+                              description: The default is 3, or the number of backends if that is less.
+                              format: int64
+                              maximum: 32
+                              minimum: 1
+                              type: integer
+                            types:
+                              additionalProperties:
+                                type: string
+                              description: By column, the Doris type to give it, such as `JSON` or `VARCHAR(40)`.
+                              type: object
+                          type: object
+                        timeZone:
+                          description: >-
+                            The zone in which a TIMESTAMP is stored, since Doris has no type for an
+                            instant. The default is UTC.
+                          type: string
                         tls:
                           default: {}
                           description: Certificates, in PEM.
@@ -553,6 +928,34 @@ spec:
                           required:
                           - secretKeyRef
                           type: object
+                        index:
+                          description: How indices are created, unless an entry of `tables` says.
+                          properties:
+                            mappings:
+                              description: >-
+                                As in a request that creates an index. Columns that it leaves out get the usual
+                                fields.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            revision:
+                              description: >-
+                                A new number rebuilds the target as `<name>-r<revision>`, and then points
+                                `<name>` at that in one step.
+                              format: int64
+                              minimum: 0.0
+                              type: integer
+                            settings:
+                              description: As in a request that creates an index.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            warmup:
+                              description: Bodies of searches to run on a rebuilt index before it takes over.
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                          type: object
                         password:
                           description: The user's password.
                           properties:
@@ -694,12 +1097,209 @@ spec:
                           maxLength: 256
                           minLength: 1
                           type: string
+                        waitForActiveShards:
+                          description: "How many copies of a shard must be active for a write: a number in quotes, or `all`."
+                          maxLength: 4
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write all, or a number in quotes
+                            rule: self.matches(r'^(all|[0-9]+)$')
                       required:
                       - url
                       type: object
                       x-kubernetes-validations:
                       - message: give either apiKey, or user and password
                         rule: "!has(self.apiKey) || !has(self.user)"
+                      - message: a password needs a user
+                        rule: "!has(self.password) || has(self.user)"
+                      - message: "tls has no effect on an http:// url: use https://"
+                        rule: >-
+                          self.url.startsWith('https') || !has(self.tls) || !has(self.tls.ca) &&
+                          !has(self.tls.cert)
+                    hbase:
+                      description: Apache HBase.
+                      properties:
+                        family:
+                          description: The column family, which only Syncline may write. The default is `d`.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use letters, digits and '_'
+                            rule: self.matches(r'^[_A-Za-z0-9]+$')
+                        namespace:
+                          description: The namespace that holds the targets. The default is `default`.
+                          maxLength: 64
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: use letters, digits and '_'
+                            rule: self.matches(r'^[_A-Za-z0-9]+$')
+                        password:
+                          description: The user's password.
+                          properties:
+                            secretKeyRef:
+                              description: One key of a Secret in the pipeline's namespace.
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                    rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: give the name of a Secret in the pipeline's own namespace
+                                    rule: >-
+                                      self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                        rowKey:
+                          description: >-
+                            A template for each row's key, such as `{user_id}#{id}`. The default is
+                            `{_key}`.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        saltBuckets:
+                          description: >-
+                            Starts each row key with one of so many prefixes, such as `07:`, and splits a
+                            new table at them.
+                          format: int64
+                          maximum: 100
+                          minimum: 2
+                          type: integer
+                        tls:
+                          default: {}
+                          description: Certificates, in PEM.
+                          properties:
+                            ca:
+                              description: The authority that signed the server's certificate. The default is the system's.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: A client certificate, for mutual TLS.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            key:
+                              description: The client certificate's private key.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give both cert and key
+                            rule: has(self.cert) == has(self.key)
+                        url:
+                          description: "A Thrift2 gateway: `thrift://host:9090`, `thrift+framed://`, or `http://` or `https://` for its HTTP mode."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              write it like thrift://host:9090 or https://host:9090, with no query and no
+                              credentials
+                            rule: self.matches('^(thrift|thrift[+]framed|https?)://[^@?# ]+$')
+                        user:
+                          description: The name for HTTP basic authentication, at a proxy such as Knox.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "a thrift:// url carries no login: run the gateway with -http, and use https://"
+                        rule: "!has(self.user) || self.url.startsWith('http')"
                       - message: a password needs a user
                         rule: "!has(self.password) || has(self.user)"
                       - message: "tls has no effect on an http:// url: use https://"
@@ -759,8 +1359,8 @@ spec:
                               type: integer
                             maxWait:
                               description: >-
-                                The least time between two requests for a target that are not full. The default
-                                depends on the kind of sink.
+                                The least time between two requests for a target that are not full, over all
+                                loaders. The default depends on the kind of sink.
                               maxLength: 64
                               type: string
                               x-kubernetes-validations:
@@ -1332,18 +1932,348 @@ spec:
                           use lower-case letters, digits and '-', starting and ending with a letter or
                           digit
                         rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                    redis:
+                      description: Redis or Valkey, standalone or as a cluster.
+                      properties:
+                        key:
+                          description: >-
+                            A template for each row's key, such as `order:{id}`. The default is
+                            `{_target}:{_key}`.
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        password:
+                          description: The user's password.
+                          properties:
+                            secretKeyRef:
+                              description: One key of a Secret in the pipeline's namespace.
+                              properties:
+                                key:
+                                  description: The key within it.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                    rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: give the name of a Secret in the pipeline's own namespace
+                                    rule: >-
+                                      self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                        tls:
+                          default: {}
+                          description: Certificates, in PEM.
+                          properties:
+                            ca:
+                              description: The authority that signed the server's certificate. The default is the system's.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: A client certificate, for mutual TLS.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            key:
+                              description: The client certificate's private key.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          type: object
+                          x-kubernetes-validations:
+                          - message: give both cert and key
+                            rule: has(self.cert) == has(self.key)
+                        ttl:
+                          description: How long a key lives after its row was last written. The default is for ever.
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a number and a unit, such as 500ms, 5s or 7d
+                            rule: self.matches('^([0-9]{1,9} ?(ms|s|m|min|h|d|days?|w) ?)+$')
+                        url:
+                          description: "`redis://host:port`, or `rediss://` for TLS, with an optional `/database`. Any node of a cluster will do."
+                          maxLength: 2048
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: "write it like redis://host:6379, with no query and no credentials: those have their own fields"
+                            rule: self.matches('^rediss?://[^@?# ]+$')
+                        user:
+                          description: The name to log in with.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        value:
+                          default: Json
+                          description: "`Json` stores a string that holds the row. `Hash` stores a field for each column that is not NULL."
+                          enum:
+                          - Json
+                          - Hash
+                          type: string
+                      required:
+                      - url
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "tls has no effect on a redis:// url: use rediss://"
+                        rule: >-
+                          self.url.startsWith('rediss') || !has(self.tls) || !has(self.tls.ca) &&
+                          !has(self.tls.cert)
                     suspend:
                       default: false
                       description: Stops this sink's loaders. Its changes wait in Kafka.
                       type: boolean
+                    tables:
+                      description: >-
+                        The captured tables that this sink takes, and how. A table follows the first
+                        entry that matches it. The default is all of them.
+                      items:
+                        properties:
+                          alias:
+                            description: An Elasticsearch alias over all of the table's indices, to read from.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          columns:
+                            description: Columns that this sink alone does without, by their names in Kafka.
+                            properties:
+                              exclude:
+                                description: Columns to leave out.
+                                items:
+                                  type: string
+                                type: array
+                              mask:
+                                additionalProperties:
+                                  enum:
+                                  - Redact
+                                  - Hash
+                                  type: string
+                                description: By column, `Redact` or `Hash`.
+                                type: object
+                              shed:
+                                description: >-
+                                  Columns that are written as NULL while the sink is strained. Those rows are
+                                  copied again afterwards.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          deletes:
+                            description: In place of the sink's `deletes`.
+                            enum:
+                            - Mirror
+                            - Mark
+                            - Keep
+                            type: string
+                          exclude:
+                            description: Patterns like `from`, for tables that this entry does not match.
+                            items:
+                              type: string
+                            type: array
+                          from:
+                            description: "`database.table`; `*` is a wildcard."
+                            maxLength: 129
+                            minLength: 3
+                            type: string
+                          index:
+                            description: In place of `elasticsearch.index`.
+                            properties:
+                              mappings:
+                                description: >-
+                                  As in a request that creates an index. Columns that it leaves out get the usual
+                                  fields.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              revision:
+                                description: >-
+                                  A new number rebuilds the target as `<name>-r<revision>`, and then points
+                                  `<name>` at that in one step.
+                                format: int64
+                                minimum: 0.0
+                                type: integer
+                              settings:
+                                description: As in a request that creates an index.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              warmup:
+                                description: Bodies of searches to run on a rebuilt index before it takes over.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                            type: object
+                          key:
+                            description: >-
+                              A template for the Redis key, the HBase row key or the Elasticsearch `_id`. It
+                              must use all of the row's key.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxTargets:
+                            description: The most targets that the template may name. The default is 256.
+                            format: int64
+                            maximum: 4096
+                            minimum: 1
+                            type: integer
+                          routing:
+                            description: A template for the Elasticsearch routing value.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          table:
+                            description: In place of `doris.table`.
+                            properties:
+                              buckets:
+                                description: The default is `AUTO`.
+                                format: int64
+                                maximum: 1024
+                                minimum: 1
+                                type: integer
+                              partitionBy:
+                                description: Partitions the table by a NOT NULL date column, which joins its key.
+                                properties:
+                                  column:
+                                    description: The column's name.
+                                    type: string
+                                  every:
+                                    description: What one partition covers.
+                                    enum:
+                                    - Day
+                                    - Week
+                                    - Month
+                                    - Year
+                                    type: string
+                                required:
+                                - column
+                                - every
+                                type: object
+                              properties:
+                                additionalProperties:
+                                  type: string
+                                description: Further `PROPERTIES`.
+                                type: object
+                              replicas:
+                                description: The default is 3, or the number of backends if that is less.
+                                format: int64
+                                maximum: 32
+                                minimum: 1
+                                type: integer
+                              types:
+                                additionalProperties:
+                                  type: string
+                                description: By column, the Doris type to give it, such as `JSON` or `VARCHAR(40)`.
+                                type: object
+                            type: object
+                          to:
+                            description: >-
+                              The target's name, or a template over the row such as
+                              `orders_{create_time:%Y%m}`.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                        required:
+                        - from
+                        type: object
+                      maxItems: 2000
+                      type: array
                   required:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: name exactly one of doris and elasticsearch
-                    rule: has(self.doris) != has(self.elasticsearch)
+                  - message: name exactly one of doris, elasticsearch, redis, clickhouse and hbase
+                    rule: "[has(self.doris), has(self.elasticsearch), has(self.redis), has(self.clickhouse), has(self.hbase)].exists_one(it, it)"
                   - message: "a sink's kind can not be changed, because the new store would lack the rows already loaded: give the new sink a new name"
-                    rule: has(self.doris) == has(oldSelf.doris)
+                    rule: >-
+                      has(self.doris) == has(oldSelf.doris) && has(self.redis) == has(oldSelf.redis)
+                      && has(self.clickhouse) == has(oldSelf.clickhouse) && has(self.hbase) ==
+                      has(oldSelf.hbase)
                 maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
@@ -1971,6 +2901,14 @@ spec:
                               type: array
                           type: object
                       type: object
+                    serverId:
+                      description: >-
+                        The server id under which the reader asks for the binlog. The default is a new
+                        random one each time.
+                      format: int64
+                      maximum: 4294967295
+                      minimum: 1
+                      type: integer
                     snapshot:
                       default: {}
                       description: How existing rows are copied.
@@ -1995,6 +2933,27 @@ spec:
                           maximum: 64
                           minimum: 1
                           type: integer
+                        replica:
+                          description: A replica to copy from, with the same login. It needs GTIDs.
+                          properties:
+                            host:
+                              description: A name or an IP address.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: give only a host name or an IP address; the port has its own field
+                                rule: self.matches(r'^[-A-Za-z0-9_.]+$|^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*$')
+                            port:
+                              default: 3306
+                              description: The port of the classic protocol.
+                              format: int64
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - host
+                          type: object
                       type: object
                     startFrom:
                       default: initial
@@ -2007,6 +2966,13 @@ spec:
                           write initial, latest, earliest, snapshotOnly, a GTID set, file:position, or a
                           timestamp like 2025-01-31T08:00:00Z
                         rule: self in ['initial', 'latest', 'earliest', 'snapshotOnly'] || self.contains(':')
+                    transactionalId:
+                      description: >-
+                        The reader's Kafka `transactional.id`. The default is
+                        `syncline.<namespace>.<name>:<source>`.
+                      maxLength: 255
+                      minLength: 1
+                      type: string
                   required:
                   - mysql
                   - name
@@ -2037,7 +3003,63 @@ spec:
                   The tables to capture, on every source. A table follows the first entry that
                   matches it.
                 items:
+                  description: >-
+                    A row passes `lookups`, `filter`, `columns.computed`, `function`, and then the
+                    rest of `columns`.
                   properties:
+                    columns:
+                      description: Which columns reach Kafka, and in what form.
+                      properties:
+                        computed:
+                          description: Columns to add. Each may use those before it.
+                          items:
+                            properties:
+                              expression:
+                                description: A CEL expression over `row`.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The new column's name.
+                                maxLength: 64
+                                minLength: 1
+                                type: string
+                              type:
+                                description: "`bigint`, `boolean`, `double`, `decimal(p,s)`, `varchar(n)`, `text`, `date`, `datetime` or `timestamp`."
+                                type: string
+                            required:
+                            - expression
+                            - name
+                            - type
+                            type: object
+                          maxItems: 256
+                          type: array
+                        exclude:
+                          description: Columns to leave out.
+                          items:
+                            type: string
+                          type: array
+                        include:
+                          description: The only columns to keep, beside the key's and those that the transform adds.
+                          items:
+                            type: string
+                          type: array
+                        mask:
+                          additionalProperties:
+                            enum:
+                            - Redact
+                            - Hash
+                            type: string
+                          description: >-
+                            By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`.
+                            NULL stays NULL.
+                          type: object
+                        rename:
+                          additionalProperties:
+                            type: string
+                          description: By column, its new name. All else in the entry uses the old one.
+                          type: object
+                      type: object
                     exclude:
                       description: Patterns like `from`, for tables to leave out.
                       items:
@@ -2046,6 +3068,13 @@ spec:
                         type: string
                       maxItems: 256
                       type: array
+                    filter:
+                      description: >-
+                        A CEL expression over `row`. Only the rows for which it is true are in the
+                        sinks.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
                     from:
                       description: "`database.table`; `*` is a wildcard."
                       maxLength: 129
@@ -2054,6 +3083,33 @@ spec:
                       x-kubernetes-validations:
                       - message: write it as database.table, where * is a wildcard
                         rule: self.matches(r'^[^.]+[.].')
+                    function:
+                      description: A WebAssembly module that maps each row.
+                      properties:
+                        columns:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            By name, the type of each column that the function adds or retypes, as for a
+                            computed column.
+                          type: object
+                        configMapKeyRef:
+                          description: Where the module is, in `binaryData`.
+                          properties:
+                            key:
+                              description: The key within it.
+                              type: string
+                            name:
+                              description: The ConfigMap's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        file:
+                          description: The module's path, from the manifest's folder, in place of `configMapKeyRef`.
+                          type: string
+                      type: object
                     key:
                       description: >-
                         The columns of a NOT NULL unique key that identifies rows. The default is the
@@ -2063,6 +3119,55 @@ spec:
                         minLength: 1
                         type: string
                       maxItems: 16
+                      type: array
+                    lookups:
+                      description: Columns to add from other tables.
+                      items:
+                        properties:
+                          cacheSize:
+                            default: 16777216
+                            description: The most memory that the reader gives to rows of the dimension.
+                            maximum: 17179869184
+                            minimum: 1
+                            pattern: ^[0-9]+([.][0-9]+)? ?([kKMG]i?)?B?$
+                            x-kubernetes-int-or-string: true
+                          columns:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              By column of the dimension, its name in the row. They are NULL where nothing
+                              matches.
+                            maxProperties: 256
+                            minProperties: 1
+                            type: object
+                          from:
+                            description: The dimension table, as `database.table`. It need not be captured.
+                            type: string
+                          match:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              By column of the row, the dimension's column that must equal it. Those are a
+                              NOT NULL unique key.
+                            maxProperties: 16
+                            minProperties: 1
+                            type: object
+                          refreshRowsPerSecond:
+                            default: 10000
+                            description: The most rows a second that are read again because their dimension row changed.
+                            format: int64
+                            maximum: 1000000
+                            minimum: 1
+                            type: integer
+                          source:
+                            description: The source that has it. The default is the row's own.
+                            type: string
+                        required:
+                        - columns
+                        - from
+                        - match
+                        type: object
+                      maxItems: 8
                       type: array
                     to:
                       description: The target's name in each sink. The default is `<database>_<table>`.
@@ -2075,6 +3180,26 @@ spec:
                 maxItems: 2000
                 minItems: 1
                 type: array
+              timeZone:
+                description: >-
+                  The zone that DATETIME values are in, such as `Asia/Shanghai`, for
+                  Elasticsearch's dates and for templates. The default is UTC.
+                type: string
+              verify:
+                description: >-
+                  Compares every sink with the source, in a Job, and sets the `Verified`
+                  condition.
+                properties:
+                  repair:
+                    default: false
+                    description: Whether a scheduled run also mends the rows that differ.
+                    type: boolean
+                  schedule:
+                    description: >-
+                      A cron expression in UTC, such as `0 3 * * *`. The default is to verify only
+                      when asked.
+                    type: string
+                type: object
             required:
             - kafka
             - sources
@@ -2100,7 +3225,7 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: "`Ready`, `Reconciling`, `Stalled`, `SourceReady`, `TopicReady`, `PartitionsMatched`, `SnapshotComplete`, `SinksReady` and `CaughtUp`."
+                description: "`Ready`, `Reconciling`, `Stalled`, `SourceReady`, `TopicReady`, `PartitionsMatched`, `SnapshotComplete`, `SinksReady` and `CaughtUp`, and `Verified` once there has been a verification."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2254,6 +3379,11 @@ spec:
                           - rowsPerSecond
                           type: object
                       type: object
+                    deadLetters:
+                      description: Rows that went to the dead-letter topic and have not been copied again.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
                     lagRows:
                       description: Rows in Kafka that the sink does not have.
                       format: int64
@@ -2307,6 +3437,14 @@ spec:
                             type: string
                         type: object
                       type: array
+                    pressure:
+                      description: "`Normal`, `Slow` (over 500 ms a request), `Strained` (over 1 s) or `Down`."
+                      enum:
+                      - Normal
+                      - Slow
+                      - Strained
+                      - Down
+                      type: string
                     problems:
                       description: What is wrong with the sink, its tables or its loaders; the first 20.
                       items:
@@ -2319,6 +3457,11 @@ spec:
                       type: integer
                     replicas:
                       description: "How many loaders the operator runs: never more than the topic has partitions."
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    retentionSecondsLeft:
+                      description: While there is lag, the time until Kafka may drop the oldest of those rows.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -2335,6 +3478,11 @@ spec:
                   properties:
                     behindSeconds:
                       description: The age of the binlog event last read; 0 at the binlog's end.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    binlogSecondsLeft:
+                      description: Until MySQL may purge the binlog that the reader needs next.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -2451,6 +3599,45 @@ spec:
                 description: When the operator last wrote this status.
                 format: date-time
                 type: string
+              verification:
+                description: The last comparison of the sinks with the source.
+                properties:
+                  id:
+                    description: Tells this run from the others.
+                    type: string
+                  lastAsked:
+                    description: The id of the last run that `kubectl syncline verify` asked for.
+                    type: string
+                  message:
+                    description: What was found.
+                    type: string
+                  outcome:
+                    description: "`Running`, `Equal`, `Repaired`, `Different` or `CouldNotTell`."
+                    enum:
+                    - Running
+                    - Equal
+                    - Repaired
+                    - Different
+                    - CouldNotTell
+                    type: string
+                  repair:
+                    description: Whether the run also mends.
+                    type: boolean
+                  rowsDone:
+                    description: Rows read from sources and sinks.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  rowsEstimate:
+                    description: From MySQL's statistics.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  startedAt:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                type: object
             type: object
         required:
         - spec

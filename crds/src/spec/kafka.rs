@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{SecretRef, Tls};
+use super::{SecretRef, Tls, is_default};
 use crate::Duration;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -16,6 +16,15 @@ pub struct Kafka {
     /// The default is `syncline.<namespace>.<name>`. It can not be changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    /// The compacted topic that holds checkpoints. The default follows from `topic`. It can not be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_topic: Option<String>,
+    /// `ExactlyOnce`, the default, writes in transactions. `AtLeastOnce` is for brokers that have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delivery: Delivery,
+    /// Settings for every client, by their librdkafka names. Only those that tune are accepted.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub properties: BTreeMap<String, String>,
     /// Can be raised, never lowered. The default is set once: 16, or twice the most loaders if that is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partitions: Option<u32>,
@@ -40,15 +49,34 @@ fn a_week() -> Duration {
     Duration::secs(7 * 24 * 3600)
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Delivery {
+    #[default]
+    ExactlyOnce,
+    AtLeastOnce,
+}
+
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sasl {
     /// As the broker names it.
     pub mechanism: SaslMechanism,
-    /// The name to log in with.
+    /// The name to log in with, the OAuth client id, or the AWS access key id.
     pub user: String,
-    /// The user's password.
+    /// The user's password, the OAuth client secret, or the AWS secret access key.
     pub password: SecretRef,
+    /// For OAUTHBEARER: where the client gets its tokens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token_url: Option<String>,
+    /// For OAUTHBEARER: the scope to ask for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
+    /// For AWS_MSK_IAM: the cluster's region.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<String>,
+    /// For AWS_MSK_IAM: the session token of temporary credentials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_token: Option<SecretRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -59,4 +87,8 @@ pub enum SaslMechanism {
     ScramSha256,
     #[serde(rename = "SCRAM-SHA-512")]
     ScramSha512,
+    #[serde(rename = "OAUTHBEARER")]
+    OAuthBearer,
+    #[serde(rename = "AWS_MSK_IAM")]
+    AwsMskIam,
 }

@@ -5,12 +5,14 @@ mod pod;
 mod secret;
 mod sink;
 mod source;
+mod store;
+mod table;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{kafka::*, pod::*, secret::*, sink::*, source::*};
+pub use self::{kafka::*, pod::*, secret::*, sink::*, source::*, store::*, table::*};
 use crate::SyncPipelineStatus;
 
 /// Keeps one or more stores in step with MySQL, through Kafka.
@@ -28,6 +30,15 @@ pub struct SyncPipelineSpec {
     /// The stores to keep in step. Without any, the pipeline ends at Kafka.
     #[serde(default)]
     pub sinks: Vec<Sink>,
+    /// The key of every `Hash` mask. A new value copies the masked tables again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hash_key: Option<SecretRef>,
+    /// The zone that DATETIME values are in, such as `Asia/Shanghai`, for Elasticsearch's dates and for templates.
+    /// The default is UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verify: Verify,
     /// What targets do when a source table's definition changes. `Follow` adds and widens columns, and destroys
     /// nothing. `Mirror` also drops what the source drops. `Pause` stops the table until a person approves.
     #[serde(default)]
@@ -53,21 +64,28 @@ pub struct SyncPipelineSpec {
     pub suspend: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Table {
-    /// `database.table`; `*` is a wildcard.
-    pub from: String,
-    /// The target's name in each sink. The default is `<database>_<table>`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<String>,
-    /// Patterns like `from`, for tables to leave out.
-    #[serde(default)]
-    pub exclude: Vec<String>,
-    /// The columns of a NOT NULL unique key that identifies rows. The default is the primary key, or else the
-    /// first such key.
-    #[serde(default)]
-    pub key: Vec<String>,
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Compares every sink with the source, in a Job, and sets the `Verified` condition.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Verify {
+    /// A cron expression in UTC, such as `0 3 * * *`. The default is to verify only when asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schedule: Option<String>,
+    /// Whether a scheduled run also mends the rows that differ.
+    pub repair: bool,
+}
+
+impl Verify {
+    /// The latest time of the schedule that is not after `now`.
+    pub fn last_due(&self, now: jiff::Timestamp) -> Option<jiff::Timestamp> {
+        let schedule: croner::Cron = self.schedule.as_ref()?.parse().ok()?;
+        let due = schedule.find_previous_occurrence(&chrono::DateTime::from_timestamp(now.as_second(), 0)?, true);
+        jiff::Timestamp::from_second(due.ok()?.timestamp()).ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
@@ -101,6 +119,9 @@ pub struct Recopy {
     /// The default is every sink.
     #[serde(default)]
     pub sinks: Vec<String>,
+    /// Copies only the rows that went to the dead-letter topic.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dead_letters: bool,
 }
 
 /// A sweep removes a target's rows that the source no longer has.

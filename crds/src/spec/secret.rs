@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Kafka, Sink, SinkKind, Source};
+use super::{Kafka, Sink, SinkKind, Source, SyncPipelineSpec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "a reference like {secretKeyRef: {name, key}}")]
@@ -50,7 +50,11 @@ impl Source {
 
 impl Kafka {
     pub fn secrets(&self) -> Vec<&SecretRef> {
-        self.tls.iter().flat_map(Tls::secrets).chain(self.sasl.iter().map(|sasl| &sasl.password)).collect()
+        self.tls
+            .iter()
+            .flat_map(Tls::secrets)
+            .chain(self.sasl.iter().flat_map(|sasl| [&sasl.password].into_iter().chain(&sasl.session_token)))
+            .collect()
     }
 }
 
@@ -61,7 +65,18 @@ impl Sink {
             Some(SinkKind::Elasticsearch(es)) => {
                 es.password.iter().chain(&es.api_key).chain(es.tls.secrets()).collect()
             }
+            Some(SinkKind::Redis(redis)) => redis.password.iter().chain(redis.tls.secrets()).collect(),
+            Some(SinkKind::ClickHouse(it)) => it.password.iter().chain(it.tls.secrets()).collect(),
+            Some(SinkKind::HBase(hbase)) => hbase.password.iter().chain(hbase.tls.secrets()).collect(),
             None => Vec::new(),
         }
+    }
+}
+
+impl SyncPipelineSpec {
+    pub fn secrets(&self) -> Vec<&SecretRef> {
+        let (sources, sinks) =
+            (self.sources.iter().flat_map(Source::secrets), self.sinks.iter().flat_map(Sink::secrets));
+        sources.chain(self.kafka.secrets()).chain(sinks).chain(&self.hash_key).collect()
     }
 }

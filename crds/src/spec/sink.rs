@@ -1,13 +1,15 @@
 //! A store to keep in step, and the loaders that write to it.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{PodSettings, SecretRef, Tls};
+use super::{ClickHouse, Doris, DorisTable, Elasticsearch, HBase, Index, Mask, PodSettings, Redis, is_default};
 use crate::{ByteSize, Duration};
 
 /// Names exactly one kind of store.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Sink {
     /// Part of the consumer group's name, so renaming a sink makes it a new one.
@@ -18,6 +20,29 @@ pub struct Sink {
     /// Elasticsearch or OpenSearch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub elasticsearch: Option<Elasticsearch>,
+    /// Redis or Valkey, standalone or as a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redis: Option<Redis>,
+    /// ClickHouse.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clickhouse: Option<ClickHouse>,
+    /// Apache HBase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hbase: Option<HBase>,
+    /// The captured tables that this sink takes, and how. A table follows the first entry that matches it. The
+    /// default is all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<SinkTable>,
+    /// What becomes of a row that MySQL deletes. `Mirror`, the default, deletes it. `Mark` sets `_syncline_deleted`
+    /// to 1. `Keep` leaves it as it was.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletes: Deletes,
+    /// Sends a row that the store refuses to a topic, in place of stopping its table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letter: Option<DeadLetter>,
+    /// The default is `syncline.<namespace>.<name>:<sink>`. A new group reads the topic again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consumer_group: Option<String>,
     /// The pods that write to this sink.
     #[serde(default)]
     pub loader: Loader,
@@ -30,53 +55,112 @@ pub struct Sink {
 pub enum SinkKind<'a> {
     Doris(&'a Doris),
     Elasticsearch(&'a Elasticsearch),
+    Redis(&'a Redis),
+    ClickHouse(&'a ClickHouse),
+    HBase(&'a HBase),
+}
+
+impl SinkKind<'_> {
+    /// Its name in a manifest.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Doris(_) => "doris",
+            Self::Elasticsearch(_) => "elasticsearch",
+            Self::Redis(_) => "redis",
+            Self::ClickHouse(_) => "clickhouse",
+            Self::HBase(_) => "hbase",
+        }
+    }
 }
 
 impl Sink {
     /// `None` unless exactly one kind is named.
     pub fn kind(&self) -> Option<SinkKind<'_>> {
-        let named =
-            [self.doris.as_ref().map(SinkKind::Doris), self.elasticsearch.as_ref().map(SinkKind::Elasticsearch)];
+        let named = [
+            self.doris.as_ref().map(SinkKind::Doris),
+            self.elasticsearch.as_ref().map(SinkKind::Elasticsearch),
+            self.redis.as_ref().map(SinkKind::Redis),
+            self.clickhouse.as_ref().map(SinkKind::ClickHouse),
+            self.hbase.as_ref().map(SinkKind::HBase),
+        ];
         let mut named = named.into_iter().flatten();
         named.next().filter(|_| named.next().is_none())
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Doris {
-    /// A frontend's HTTP address.
-    pub url: String,
-    /// A backend's HTTP address, for when the one that the frontend redirects to can't be reached.
+pub struct SinkTable {
+    /// `database.table`; `*` is a wildcard.
+    pub from: String,
+    /// Patterns like `from`, for tables that this entry does not match.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<String>,
+    /// The target's name, or a template over the row such as `orders_{create_time:%Y%m}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub backend_url: Option<String>,
-    /// The database that holds the targets.
-    pub database: String,
-    /// The name to log in with.
-    pub user: String,
-    /// The user's password.
+    pub to: Option<String>,
+    /// The most targets that the template may name. The default is 256.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password: Option<SecretRef>,
-    #[serde(default)]
-    pub tls: Tls,
+    pub max_targets: Option<u32>,
+    /// An Elasticsearch alias over all of the table's indices, to read from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    /// A template for the Redis key, the HBase row key or the Elasticsearch `_id`. It must use all of the row's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// A template for the Elasticsearch routing value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routing: Option<String>,
+    /// Columns that this sink alone does without, by their names in Kafka.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub columns: SinkColumns,
+    /// In place of the sink's `deletes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletes: Option<Deletes>,
+    /// In place of `elasticsearch.index`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<Index>,
+    /// In place of `doris.table`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub table: Option<DorisTable>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct SinkColumns {
+    /// Columns to leave out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    /// By column, `Redact` or `Hash`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub mask: BTreeMap<String, Mask>,
+    /// Columns that are written as NULL while the sink is strained. Those rows are copied again afterwards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shed: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Deletes {
+    #[default]
+    Mirror,
+    Mark,
+    Keep,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Elasticsearch {
-    /// A node's or a load balancer's HTTP address.
-    pub url: String,
-    /// The name to log in with.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    /// The user's password.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password: Option<SecretRef>,
-    /// An API key in its encoded form, in place of a user and password.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub api_key: Option<SecretRef>,
-    #[serde(default)]
-    pub tls: Tls,
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct DeadLetter {
+    /// The default is the data topic's name and `-dead`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    /// A table stops after all once so many of its rows wait to be copied again.
+    pub max_rows: u32,
+}
+
+impl Default for DeadLetter {
+    fn default() -> Self {
+        Self { topic: None, max_rows: 1000 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -140,7 +224,8 @@ pub struct Batch {
     pub max_rows: u32,
     /// Bytes in one request, such as `1048576` or `8Mi`.
     pub max_bytes: ByteSize,
-    /// The least time between two requests for a target that are not full. The default depends on the kind of sink.
+    /// The least time between two requests for a target that are not full, over all loaders. The default
+    /// depends on the kind of sink.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_wait: Option<Duration>,
 }

@@ -18,6 +18,12 @@ pub struct Source {
     pub start_from: String,
     #[serde(default)]
     pub snapshot: Snapshot,
+    /// The server id under which the reader asks for the binlog. The default is a new random one each time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server_id: Option<u32>,
+    /// The reader's Kafka `transactional.id`. The default is `syncline.<namespace>.<name>:<source>`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transactional_id: Option<String>,
     /// The pod that reads this source.
     #[serde(default)]
     pub reader: Reader,
@@ -86,11 +92,24 @@ pub struct Snapshot {
     /// A cap on the rows read from the source. The default is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_rows_per_second: Option<u32>,
+    /// A replica to copy from, with the same login. It needs GTIDs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replica: Option<Replica>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replica {
+    /// A name or an IP address.
+    pub host: String,
+    /// The port of the classic protocol.
+    #[serde(default = "mysql_port")]
+    pub port: u16,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
-        Self { chunk_rows: 10_000, parallelism: 2, max_rows_per_second: None }
+        Self { chunk_rows: 10_000, parallelism: 2, max_rows_per_second: None, replica: None }
     }
 }
 

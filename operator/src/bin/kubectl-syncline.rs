@@ -6,7 +6,7 @@ use syncline_operator::plugin::Plugin;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     match Plugin::parse().run().await {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -11,7 +11,7 @@ use super::store::Stored;
 use super::{Context, Error, children, failed, labelled};
 use crate::pod_health;
 use crate::status::Halt;
-use crate::workload::{cleanup_job, is_cleanup};
+use crate::workload::{cleanup_job, is_cleanup, is_verifier};
 
 enum Cleanup {
     Done,
@@ -57,7 +57,7 @@ async fn clean_up(pipeline: &SyncPipeline, job: &Job, context: &Context) -> Resu
     children::delete(deployments.iter(), context).await?;
     let (attempts, others): (Vec<_>, Vec<_>) =
         labelled(&context.pods, pipeline).into_iter().partition(|pod| is_cleanup(&pod.metadata));
-    if !deployments.is_empty() || !others.is_empty() {
+    if !deployments.is_empty() || others.iter().any(|pod| !is_verifier(&pod.metadata)) {
         return Ok(Cleanup::Pending("the pods are stopping".into()));
     }
 

@@ -7,6 +7,7 @@ mod events;
 mod poll;
 mod reconcile;
 mod store;
+mod verify_job;
 
 use std::collections::HashMap;
 use std::convert::Infallible;

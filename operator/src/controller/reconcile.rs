@@ -5,20 +5,20 @@ use std::sync::Arc;
 
 use jiff::{Timestamp, Unit};
 use kube::Resource;
-use syncline_crds::SyncPipeline;
+use syncline_crds::{Outcome, SyncPipeline};
 
 use super::children::Children;
 use super::events::Notices;
 use super::poll::Poller;
 use super::store::Stored;
-use super::{Context, Error, Watched, deletion, labelled};
+use super::{Context, Error, Watched, deletion, labelled, verify_job};
 use crate::autoscaler::History;
 use crate::diagnosis::{Steadying, diagnose};
 use crate::observation::Observation;
 use crate::status::{Assessment, Halt, halted};
 use crate::wording::{clipped, some_of};
-use crate::workload::{Role, workloads};
-use crate::{requests, sizing};
+use crate::workload::{Role, is_verifier, workloads};
+use crate::{requests, sizing, verification};
 
 /// What is kept between passes. Losing it costs a window's wait and a few repeated writes, and nothing else.
 #[derive(Default)]
@@ -75,7 +75,7 @@ async fn run(
     let mut pods = labelled(&context.pods, pipeline);
     pods.retain(|pod| {
         let ended = matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Failed" | "Succeeded"));
-        !ended && pod.metadata.deletion_timestamp.is_none()
+        !ended && !is_verifier(&pod.metadata) && pod.metadata.deletion_timestamp.is_none()
     });
     pods.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
     let answers = running.poller.poll(&context.http, &pods, settings.unresponsive_after).await;
@@ -84,7 +84,14 @@ async fn run(
     let seen = Observation::new(&workloads, &deployments, &pods, &answers, now);
     let previous = stored.latest.clone();
     let sizing = sizing::size(pipeline, &previous, &seen, &mut running.histories, &settings.windows, now);
+    let mut verification = verification::advance(pipeline, previous.verification.as_ref(), &seen, now);
+    if let Some(run) = verification.as_mut().filter(|run| run.outcome == Outcome::Running)
+        && let Some(cause) = verify_job::ensure(pipeline, run, context).await?
+    {
+        (run.outcome, run.message) = (Outcome::CouldNotTell, clipped(&cause));
+    }
     let assessment = Assessment {
+        verification,
         pipeline,
         previous: &previous,
         seen: &seen,

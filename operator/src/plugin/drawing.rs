@@ -110,6 +110,9 @@ impl Page {
         let kind = match spec.kind() {
             Some(SinkKind::Doris(_)) => "Doris",
             Some(SinkKind::Elasticsearch(_)) => "Elasticsearch",
+            Some(SinkKind::Redis(_)) => "Redis",
+            Some(SinkKind::ClickHouse(_)) => "ClickHouse",
+            Some(SinkKind::HBase(_)) => "HBase",
             None => "Sink",
         };
         let loaders = if spec.suspend {
@@ -120,6 +123,15 @@ impl Page {
         let lag = format!("{} and {} behind", count(status.lag_rows, "row"), time(status.lag_seconds));
         self.line(format!("{kind}  {}  {loaders}, {}, {lag}", spec.name, rate(status.rows_per_second as f64)));
 
+        if status.pressure != syncline_crds::report::Pressure::Normal {
+            let left = status
+                .retention_seconds_left
+                .map(|seconds| format!("; Kafka keeps its rows for {} more", time(seconds)));
+            self.detail(format!("pressure: {:?}{}", status.pressure, left.unwrap_or_default()));
+        }
+        if status.dead_letters > 0 {
+            self.detail(format!("{} in the dead-letter topic", count(status.dead_letters, "row")));
+        }
         let width = status.partition_lag_rows.iter().map(|rows| HumanCount(*rows).to_string().len()).max().unwrap_or(0);
         for (line, lags) in status.partition_lag_rows.chunks(PARTITIONS_PER_LINE).enumerate() {
             let first = line * PARTITIONS_PER_LINE;

@@ -1,8 +1,10 @@
 //! `kubectl syncline`. It reads only the pipeline itself, so it works wherever `kubectl get` does.
 
 mod drawing;
+mod verify;
 
 use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt};
@@ -59,6 +61,16 @@ enum Command {
         /// The default is every sink
         #[arg(long = "sink")]
         sinks: Vec<String>,
+        /// Copies only the rows that went to the dead-letter topic
+        #[arg(long)]
+        dead_letters: bool,
+    },
+    /// Compares each sink with its source. Exits with 0 if they are equal, 1 if not, and 2 if it can't tell
+    Verify {
+        name: String,
+        /// Copies the rows that differ again
+        #[arg(long)]
+        repair: bool,
     },
     /// Lets sweeps or schema changes go ahead; `status` lists those that wait
     Approve {
@@ -76,9 +88,15 @@ enum Output {
 }
 
 impl Plugin {
-    pub async fn run(self) -> anyhow::Result<()> {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
         let api = self.connect().await?;
-        match self.command {
+        let done = match self.command {
+            Command::Verify { ref name, repair } => {
+                return Ok(self.verify(api, name, repair).await.unwrap_or_else(|error| {
+                    eprintln!("error: {error:#}");
+                    ExitCode::from(syncline_crds::Outcome::CouldNotTell.exit_code())
+                }));
+            }
             Command::Status { name, watch: false, output } => show(&get(&api, &name).await?, output, false),
             Command::Status { name, watch: true, output } => {
                 get(&api, &name).await?;
@@ -92,8 +110,13 @@ impl Plugin {
                 }
                 Ok(())
             }
-            Command::Recopy { name, tables, sinks } => {
-                let recopy = Recopy { id: format!("kubectl-{}", Timestamp::now().as_millisecond()), tables, sinks };
+            Command::Recopy { name, tables, sinks, dead_letters } => {
+                let recopy = Recopy {
+                    id: format!("kubectl-{}", Timestamp::now().as_millisecond()),
+                    tables,
+                    sinks,
+                    dead_letters,
+                };
                 check_recopy(&get(&api, &name).await?, &recopy)?;
                 append(&api, &name, requests::RECOPY, std::slice::from_ref(&recopy)).await?;
                 print(&format!(
@@ -116,7 +139,8 @@ impl Plugin {
                 append(&api, &name, requests::APPROVALS, &ids).await?;
                 print(&approved)
             }
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 
     async fn connect(&self) -> anyhow::Result<Api<SyncPipeline>> {

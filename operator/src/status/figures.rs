@@ -30,6 +30,7 @@ impl Assessment<'_> {
             existing_rows_skipped: report.existing_rows_skipped,
             rows_per_second: report.rows_per_second.round() as u64,
             behind_seconds: report.behind_seconds.round() as u64,
+            binlog_seconds_left: report.binlog_seconds_left,
             snapshot: snapshot(report, resting.snapshot.as_ref()),
             ..resting
         }
@@ -58,10 +59,16 @@ impl Assessment<'_> {
             autoscaler: size.autoscaler.clone(),
             ..self.previous.sink(name).cloned().unwrap_or_default()
         };
+        if let Some(pressure) = loaders.reports.values().map(|loader| loader.pressure).max() {
+            status.pressure = pressure;
+            status.dead_letters = loaders.reports.values().map(|loader| loader.dead_letters).max().unwrap_or(0);
+        }
         if let Some(lag) = self.seen.lag(name) {
             let total = observation::total(lag);
             status.lag_rows = total.rows;
             status.lag_seconds = total.seconds.ceil() as u64;
+            let retention = self.seen.topic().and_then(|topic| topic.retention_seconds).filter(|_| total.rows > 0);
+            status.retention_seconds_left = retention.map(|seconds| seconds.saturating_sub(status.lag_seconds));
             status.partition_lag_rows = lag.iter().map(|lag| lag.rows).collect();
         }
         status

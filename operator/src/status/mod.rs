@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use syncline_crds::report::Problem;
-use syncline_crds::{Bottleneck, Summary, SyncPipeline, SyncPipelineStatus};
+use syncline_crds::{Bottleneck, Outcome, Summary, SyncPipeline, SyncPipelineStatus, Verification};
 
 use self::conditions::{Conditions, Verdict};
 pub use self::progress::share_done;
@@ -26,6 +26,7 @@ pub struct Assessment<'a> {
     pub seen: &'a Observation,
     pub sizing: &'a Sizing,
     pub bottleneck: Bottleneck,
+    pub verification: Option<Verification>,
     pub stalled_after: Duration,
     pub now: Timestamp,
 }
@@ -40,6 +41,7 @@ impl Assessment<'_> {
             conditions: self.previous.conditions.clone(),
             summary: Summary::default(),
             bottleneck: self.bottleneck.clone(),
+            verification: self.verification.clone(),
             topic: self.sizing.topic.clone(),
             sources: self.pipeline.spec.sources.iter().map(|source| self.source_figures(&source.name)).collect(),
             sinks: self.pipeline.spec.sinks.iter().map(|sink| self.sink_figures(&sink.name)).collect(),
@@ -63,6 +65,7 @@ impl Assessment<'_> {
         conditions.set("SnapshotComplete", &self.snapshot_complete(&status));
         conditions.set("SinksReady", &sinks);
         conditions.set("CaughtUp", &caught_up);
+        set_verified(&mut conditions, self.previous, status.verification.as_ref());
         SyncPipelineStatus { conditions: conditions.into(), ..status }
     }
 
@@ -72,6 +75,21 @@ impl Assessment<'_> {
         holding("Reconciling").is_some_and(|it| it.last_transition_time.0 + self.stalled_after < self.now)
             || holding("Stalled").is_some_and(|it| it.observed_generation == Some(generation))
     }
+}
+
+/// The last result stands while the next run goes on.
+fn set_verified(conditions: &mut Conditions, previous: &SyncPipelineStatus, run: Option<&Verification>) {
+    let Some(run) = run else { return };
+    let reason = format!("{:?}", run.outcome);
+    let verdict = match (run.outcome, previous.condition("Verified").filter(|it| it.status != "Unknown")) {
+        (Outcome::Running, Some(last)) => {
+            Verdict { holds: Some(last.status == "True"), ..Verdict::unknown(&last.reason, &last.message) }
+        }
+        (Outcome::Equal | Outcome::Repaired, _) => Verdict::yes(&reason, &run.message),
+        (Outcome::Different, _) => Verdict::no(&reason, &run.message),
+        (Outcome::Running | Outcome::CouldNotTell, _) => Verdict::unknown(&reason, &run.message),
+    };
+    conditions.set("Verified", &verdict);
 }
 
 /// Why a pipeline's pods are not being looked after.
@@ -93,6 +111,7 @@ pub fn halted(previous: &SyncPipelineStatus, generation: i64, halt: &Halt, now: 
     for part in ["SourceReady", "TopicReady", "PartitionsMatched", "SnapshotComplete", "SinksReady", "CaughtUp"] {
         conditions.set(part, &Verdict::unknown(&verdict.reason, "see the Ready condition"));
     }
+    set_verified(&mut conditions, previous, previous.verification.as_ref());
     SyncPipelineStatus {
         observed_generation: generation,
         conditions: conditions.into(),

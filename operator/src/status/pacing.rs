@@ -21,10 +21,18 @@ fn state(status: &SyncPipelineStatus) -> impl PartialEq {
     let conditions = status.conditions.iter().map(|it| (&it.type_, &it.status, &it.reason));
     let sinks = status.sinks.iter().map(|sink| {
         let autoscaler = sink.autoscaler.as_ref().map(|it| (it.replicas, &it.trial, &it.ceiling));
-        (sink.replicas, Vec::from_iter(sink.pending_approvals.iter().map(|it| &it.id)), autoscaler)
+        (sink.replicas, sink.pressure, Vec::from_iter(sink.pending_approvals.iter().map(|it| &it.id)), autoscaler)
     });
     let partitions = status.topic.as_ref().map(|topic| topic.partitions);
-    (status.observed_generation, Vec::from_iter(conditions), Vec::from_iter(sinks), partitions, status.bottleneck.stage)
+    let verification = status.verification.as_ref().map(|run| (&run.id, run.outcome));
+    (
+        status.observed_generation,
+        verification,
+        Vec::from_iter(conditions),
+        Vec::from_iter(sinks),
+        partitions,
+        status.bottleneck.stage,
+    )
 }
 
 /// The position moves with every write to the server, captured or not, so it does not count as activity.
@@ -32,6 +40,7 @@ fn figures(status: &SyncPipelineStatus) -> SyncPipelineStatus {
     let mut figures = SyncPipelineStatus { updated_at: None, ..status.clone() };
     for source in &mut figures.sources {
         source.position = source.position.as_ref().map(|_| String::new());
+        source.binlog_seconds_left = source.binlog_seconds_left.map(|seconds| seconds / 3600);
     }
     figures
 }

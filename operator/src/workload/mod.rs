@@ -1,7 +1,6 @@
-//! The Deployments and the Job that a pipeline asks for.
+//! The Deployments and the Jobs that a pipeline asks for.
 
 mod pod;
-mod view;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use syncline_crds::{Sink, Source, SyncPipeline};
+use syncline_crds::{ConfigMapKeyRef, Mask, SecretRef, Sink, Source, SyncPipeline, Verification, view};
 
 pub use self::pod::digest;
 use self::pod::{REVISION, Template, VIEW};
@@ -71,7 +70,8 @@ fn reader(pipeline: &SyncPipeline, source: &Source, defaults: &PodDefaults, live
         arguments: &["--source", &source.name],
         serves: true,
         view: view::reader(pipeline, source, live_view),
-        secrets: [source.secrets(), pipeline.spec.kafka.secrets()].concat(),
+        secrets: reader_secrets(pipeline, source),
+        modules: modules(pipeline),
         labels: part_labels(pipeline, Role::Reader, &source.name),
         settings: &source.reader.pod,
         default_resources: &defaults.reader_resources,
@@ -79,13 +79,34 @@ fn reader(pipeline: &SyncPipeline, source: &Source, defaults: &PodDefaults, live
     Workload { role: Role::Reader, part: source.name.clone(), name, template: template.build(defaults) }
 }
 
+fn reader_secrets<'a>(pipeline: &'a SyncPipeline, own: &Source) -> Vec<&'a SecretRef> {
+    let spec = &pipeline.spec;
+    let lookups = spec.tables.iter().flat_map(|table| &table.lookups);
+    let is_read =
+        |it: &&Source| it.name == own.name || lookups.clone().any(|lookup| lookup.source.as_ref() == Some(&it.name));
+    spec.sources
+        .iter()
+        .filter(is_read)
+        .flat_map(Source::secrets)
+        .chain(spec.kafka.secrets())
+        .chain(&spec.hash_key)
+        .collect()
+}
+
+fn modules(pipeline: &SyncPipeline) -> Vec<&ConfigMapKeyRef> {
+    pipeline.spec.tables.iter().filter_map(|table| table.function.as_ref()?.config_map_key_ref.as_ref()).collect()
+}
+
 fn loader(pipeline: &SyncPipeline, sink: &Sink, defaults: &PodDefaults) -> Workload {
+    let hashes = sink.tables.iter().flat_map(|entry| entry.columns.mask.values()).any(|mask| *mask == Mask::Hash);
+    let hash_key = pipeline.spec.hash_key.as_ref().filter(|_| hashes);
     let template = Template {
         command: Role::Loader.name(),
         arguments: &["--sink", &sink.name],
         serves: true,
         view: view::loader(pipeline, sink),
-        secrets: [sink.secrets(), pipeline.spec.kafka.secrets()].concat(),
+        secrets: [sink.secrets(), pipeline.spec.kafka.secrets(), hash_key.into_iter().collect()].concat(),
+        modules: Vec::new(),
         labels: part_labels(pipeline, Role::Loader, &sink.name),
         settings: &sink.loader.pod,
         default_resources: &defaults.loader_resources,
@@ -144,6 +165,7 @@ pub fn cleanup_job(pipeline: &SyncPipeline, defaults: &PodDefaults, deadline: Du
         serves: false,
         view: view::cleanup(pipeline),
         secrets: pipeline.spec.kafka.secrets(),
+        modules: Vec::new(),
         labels: labels.clone(),
         // Where a reader may run, Kafka can be reached.
         settings: &pipeline.spec.sources.first().map(|source| source.reader.pod.clone()).unwrap_or_default(),
@@ -168,8 +190,59 @@ pub fn cleanup_job(pipeline: &SyncPipeline, defaults: &PodDefaults, deadline: Du
     }
 }
 
+pub fn verify_job(pipeline: &SyncPipeline, defaults: &PodDefaults, run: &Verification) -> Job {
+    let (labels, record) = (labels(pipeline, "verify"), format!("--record={}", run.id));
+    let template = Template {
+        command: "verify",
+        arguments: &[&record, "--repair"][..1 + usize::from(run.repair)],
+        serves: false,
+        view: view::verifier(pipeline),
+        secrets: pipeline.spec.secrets(),
+        modules: modules(pipeline),
+        labels: labels.clone(),
+        settings: &pipeline.spec.sources.first().map(|source| source.reader.pod.clone()).unwrap_or_default(),
+        default_resources: &defaults.reader_resources,
+    };
+    let unique = digest(pipeline.uid().unwrap_or_default() + &run.id);
+    Job {
+        metadata: ObjectMeta {
+            name: Some(format!("{:.38}-verify-{unique}", pipeline.name_any().replace('.', "-"))),
+            namespace: pipeline.namespace(),
+            labels: Some(labels),
+            owner_references: pipeline.controller_owner_ref(&()).map(|owner| vec![owner]),
+            ..Default::default()
+        },
+        spec: Some(JobSpec {
+            backoff_limit: Some(1),
+            ttl_seconds_after_finished: Some(3600),
+            template: template.build(defaults),
+            ..Default::default()
+        }),
+        status: None,
+    }
+}
+
+/// The arguments with which kubectl lists the rows that the last verification found.
+pub fn differences_command(pipeline: &SyncPipeline, namespace: &str) -> Vec<String> {
+    let source = pipeline.spec.sources.first().map_or("", |source| &source.name);
+    let reader = format!("deployment/{}", deployment_name(pipeline, Role::Reader, source));
+    ["exec", "-n", namespace, &reader, "--"]
+        .map(String::from)
+        .into_iter()
+        .chain(pod::command_line("differences"))
+        .collect()
+}
+
 pub fn is_cleanup(pod: &ObjectMeta) -> bool {
-    pod.labels.as_ref().and_then(|labels| labels.get(COMPONENT)).is_some_and(|component| component == "cleanup")
+    component(pod) == Some("cleanup")
+}
+
+pub fn is_verifier(pod: &ObjectMeta) -> bool {
+    component(pod) == Some("verify")
+}
+
+fn component(pod: &ObjectMeta) -> Option<&str> {
+    pod.labels.as_ref()?.get(COMPONENT).map(String::as_str)
 }
 
 fn deployment_name(pipeline: &SyncPipeline, role: Role, part: &str) -> String {

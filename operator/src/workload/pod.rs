@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{PodSecurityContext, PodTemplateSpec, ResourceRequirements, SeccompProfile};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use syncline_crds::{PodSettings, SecretRef, report};
+use syncline_crds::{ConfigMapKeyRef, PodSettings, SecretRef, report};
 
 use crate::settings::PodDefaults;
 
@@ -24,6 +24,7 @@ pub struct Template<'a> {
     pub serves: bool,
     pub view: String,
     pub secrets: Vec<&'a SecretRef>,
+    pub modules: Vec<&'a ConfigMapKeyRef>,
     pub labels: BTreeMap<String, String>,
     pub settings: &'a PodSettings,
     pub default_resources: &'a Option<ResourceRequirements>,
@@ -65,10 +66,11 @@ impl Template<'_> {
     }
 
     fn container(&self, defaults: &PodDefaults) -> Value {
-        let (manifest, secrets) = (format!("{CONFIG_DIR}/pipeline.json"), format!("{CONFIG_DIR}/secrets"));
-        let listen = format!("0.0.0.0:{}", report::PORT);
-        let mut command = vec!["/usr/local/bin/syncline", self.command, "-f", &manifest, "--secrets-dir", &secrets];
-        command.extend(self.arguments);
+        let mut command = command_line(self.command);
+        command.extend(self.arguments.iter().map(|it| it.to_string()));
+        if !self.modules.is_empty() {
+            command.extend(["--config-maps-dir".into(), format!("{CONFIG_DIR}/config-maps")]);
+        }
         let mut container = json!({
             "name": self.command,
             "image": defaults.image,
@@ -87,7 +89,7 @@ impl Template<'_> {
             "terminationMessagePolicy": "FallbackToLogsOnError",
         });
         if self.serves {
-            command.extend(["--listen", &listen]);
+            command.extend(["--listen".into(), format!("0.0.0.0:{}", report::PORT)]);
             let health = json!({"path": "/healthz", "port": "http"});
             container["ports"] = json!([{"name": "http", "containerPort": report::PORT}]);
             container["readinessProbe"] = json!({"httpGet": health, "periodSeconds": 5, "timeoutSeconds": 5});
@@ -107,8 +109,18 @@ impl Template<'_> {
             let item = json!({"key": it.key, "path": format!("secrets/{}/{}", it.name, it.key)});
             json!({"secret": {"name": it.name, "optional": true, "items": [item]}})
         });
-        [view].into_iter().chain(secrets).collect()
+        let keys: BTreeSet<_> = self.modules.iter().map(|it| (&it.name, &it.key)).collect();
+        let modules = keys.into_iter().map(|(name, key)| {
+            let item = json!({"key": key, "path": format!("config-maps/{name}/{key}")});
+            json!({"configMap": {"name": name, "optional": true, "items": [item]}})
+        });
+        [view].into_iter().chain(secrets).chain(modules).collect()
     }
+}
+
+pub fn command_line(command: &str) -> Vec<String> {
+    let (manifest, secrets) = (format!("{CONFIG_DIR}/pipeline.json"), format!("{CONFIG_DIR}/secrets"));
+    ["/usr/local/bin/syncline", command, "-f", &manifest, "--secrets-dir", &secrets].map(String::from).into()
 }
 
 pub fn digest(text: impl AsRef<[u8]>) -> String {

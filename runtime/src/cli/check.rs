@@ -1,20 +1,22 @@
 //! `syncline check`: tries all that a pipeline needs, and changes nothing.
 
-use std::{collections::HashMap, process::ExitCode, sync::Arc};
+use std::{collections::HashMap, process::ExitCode, time::Duration};
 
 use syncline_crds::{Source, report::Problem};
 
 use crate::{
     config::Config,
-    loader,
+    log::state::Epoch,
     reader::{Capture, topics},
     schema::Origin,
-    source::{
-        Connector, Server, TableName,
-        catalog::{Catalog, Found},
-        start::StartFrom,
-    },
+    sink::{self, Failure, Mapper, Sink, SinkEpoch, Standing, Target},
+    source::{TableName, replica, start::StartFrom},
+    survey::{Survey, Surveyed},
+    transform::HashKey,
 };
+
+/// With less, an outage over a weekend costs a re-copy.
+const ENOUGH_RETENTION: Duration = Duration::from_secs(3 * 24 * 3600);
 
 #[derive(Default)]
 struct Findings {
@@ -27,6 +29,7 @@ struct Findings {
 #[derive(Default)]
 struct Tables {
     names: Vec<TableName>,
+    epochs: Vec<Epoch>,
     by_target: HashMap<String, Origin>,
     sources_listed: usize,
 }
@@ -48,8 +51,11 @@ pub fn check(config: &Config) -> Result<ExitCode, Problem> {
     problems +=
         Findings { problems: topics::check(config).err().into_iter().collect(), notes: Vec::new() }.print("kafka");
     for sink in &spec.sinks {
-        problems += Findings { problems: runtime.block_on(loader::check(config, sink)), notes: Vec::new() }
-            .print(&format!("sink {}", sink.name));
+        let mut findings = Findings::default();
+        if let Err(failure) = runtime.block_on(check_sink(config, sink, &tables.epochs, &mut findings)) {
+            findings.problems.push(failure.into_problem());
+        }
+        problems += findings.print(&format!("sink {}", sink.name));
     }
     match problems {
         0 => println!("The pipeline is ready to run."),
@@ -70,37 +76,98 @@ impl Findings {
 }
 
 fn check_source(config: &Config, source: &Source, tables: &mut Tables, findings: &mut Findings) -> Result<(), Problem> {
-    let start_from: StartFrom = source.start_from.parse()?;
-    let (server, mut connection) = Server::reach(Connector::new(config, &source.mysql)?)?;
-    findings.problems = server.problems(&mut connection)?;
-    let can_read_binlog = findings.problems.is_empty();
-    if let Some(Err(problem)) = can_read_binlog.then(|| start_from.resolve(&server, &mut connection)) {
-        findings.problems.push(problem);
-    }
-    if !server.uses_gtids {
-        findings.notes.push("GTIDs are off, so the pipeline can't follow a failover without a re-copy".into());
-    }
-
-    let (capture, mut catalog) = (Capture(&config.pipeline.spec), Catalog::new(Arc::new(server), Some(connection)));
-    for name in catalog.tables()? {
-        let Some(entry) = capture.entry(&name) else { continue };
-        match catalog.definition(&name, &entry.key)? {
-            Found::Readable(definition) => findings.notes.extend(definition.cascades.iter().map(|cascade| {
-                let cost = if cascade.link.is_some() { "the rows that it reaches" } else { "the whole table" };
-                format!("constraint {} cascades from {} into {name}, which MySQL does not log: each time, {cost} will be copied again", cascade.constraint, cascade.parent)
-            })),
-            Found::Unreadable(problem) => findings.problems.push(problem),
-            Found::Missing => continue,
-        }
-        let origin = Origin { source: source.name.clone(), database: name.database.clone(), table: name.table.clone() };
-        let target = entry.target(&name.database, &name.table);
-        if let Some(first) =
-            tables.by_target.insert(target.clone(), origin.clone()).filter(|_| !capture.merges(&target))
-        {
-            findings.problems.push(Capture::second_origin(&origin, &target, &first));
+    let (mut survey, capture) = (Survey::new(config, source)?, Capture(&config.pipeline.spec));
+    check_server(config, &mut survey, findings)?;
+    for name in survey.captured()? {
+        match survey.table(&name)? {
+            None => continue,
+            Some(Err(problem)) => findings.problems.push(problem),
+            Some(Ok(table)) => {
+                note_costs(&mut survey, &table, findings)?;
+                let Epoch { origin, target, .. } = &table.epoch;
+                if let Some(first) =
+                    tables.by_target.insert(target.clone(), origin.clone()).filter(|_| !capture.merges(target))
+                {
+                    findings.problems.push(Capture::second_origin(origin, target, &first));
+                }
+                tables.epochs.push(table.epoch);
+            }
         }
         tables.names.push(name);
     }
     tables.sources_listed += 1;
     Ok(())
+}
+
+fn check_server(config: &Config, survey: &mut Survey<'_>, findings: &mut Findings) -> Result<(), Problem> {
+    let start_from: StartFrom = survey.source.start_from.parse()?;
+    let (server, connection) = (survey.catalog.server.clone(), survey.catalog.connection()?);
+    findings.problems = server.problems(connection)?;
+    if findings.problems.is_empty() {
+        findings.problems.extend(start_from.resolve(&server, connection).err());
+        let channels = replica::channels(connection).map_err(|error| server.explain(error))?;
+        findings.problems.extend(server.replication_problem(&channels));
+    }
+    findings.problems.extend(server.snapshot_replica(config, survey.source).err());
+    if !server.uses_gtids {
+        findings.notes.push("GTIDs are off, so the pipeline can't follow a failover without a re-copy".into());
+    }
+    if let Some(seconds) = server.binlog_retention(connection).filter(|it| *it < ENOUGH_RETENTION.as_secs()) {
+        let (hours, fix) = (seconds / 3600, server.provider.retention_fix());
+        findings.notes.push(format!("binlogs are kept for {hours} hours, so a longer stop costs a re-copy: {fix}"));
+    }
+    Ok(())
+}
+
+fn note_costs(survey: &mut Survey<'_>, table: &Surveyed<'_>, findings: &mut Findings) -> Result<(), Problem> {
+    let name = &table.name;
+    findings.notes.extend(table.definition.cascades.iter().map(|cascade| {
+        let cost = if cascade.link.is_some() { "the rows that it reaches" } else { "the whole table" };
+        format!(
+            "constraint {} cascades from {} into {name}, which MySQL does not log: each time, {cost} will be copied again",
+            cascade.constraint, cascade.parent
+        )
+    }));
+    for lookup in &table.entry.lookups {
+        let indexed = survey.catalog.indexed_columns(name)?;
+        if !lookup.r#match.keys().any(|own| indexed.iter().any(|it| syncline_crds::same_column(it, own))) {
+            let columns = lookup.r#match.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+            findings.notes.push(format!(
+                "{name} has no index on {columns}, so each change of {} scans all of it: add an index",
+                lookup.from
+            ));
+        }
+    }
+    Ok(())
+}
+
+async fn check_sink(
+    config: &Config,
+    spec: &syncline_crds::Sink,
+    epochs: &[Epoch],
+    findings: &mut Findings,
+) -> Result<(), Failure> {
+    let sink = sink::open(config, spec)?;
+    sink.ping().await?;
+    findings.problems = sink.check(&config.pipeline).await?;
+    if !findings.problems.is_empty() {
+        return Ok(());
+    }
+    for epoch in epochs.iter().map(|epoch| SinkEpoch::new(epoch.clone(), spec)).filter(|it| !it.layout.skipped) {
+        let about = |text: &str| format!("table {}: {text}", epoch.origin);
+        match check_target(config, &*sink, &Target::new(&*sink, &epoch)).await {
+            Ok(notes) => findings.notes.extend(notes.iter().map(|note| about(note))),
+            Err(Failure::Refused(cause)) => findings.problems.push(Problem::stalled("SinkRefused", about(&cause))),
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(())
+}
+
+async fn check_target(config: &Config, sink: &dyn Sink, target: &Target) -> Result<Vec<String>, Failure> {
+    Mapper::new(sink, &target.epoch, &target.traits, HashKey::of(config).ok()).map_err(Failure::Refused)?;
+    if target.epoch.is_routed() || sink.survey(target).await? == Standing::Missing {
+        return Ok(Vec::new());
+    }
+    sink.review(target).await
 }

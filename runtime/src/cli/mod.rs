@@ -1,6 +1,9 @@
 //! The `syncline` command.
 
 mod check;
+mod import;
+mod ledger;
+mod plan;
 mod serve;
 
 use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode};
@@ -10,7 +13,11 @@ use syncline_crds::report::Problem;
 use tracing_subscriber::EnvFilter;
 
 use self::serve::Parts;
-use crate::{config::Manifest, reader::topics};
+use crate::{
+    config::{Folders, Manifest},
+    reader::topics,
+    verify,
+};
 
 /// Keeps Doris, Elasticsearch and other stores in step with MySQL, through Kafka.
 #[derive(Parser)]
@@ -27,6 +34,44 @@ pub enum Command {
     Check {
         #[command(flatten)]
         input: Input,
+    },
+    /// Compare each sink with its source. Exits with 0 if they are equal, 1 if not, and 2 if it can't tell
+    Verify {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        options: verify::Options,
+    },
+    /// List the first rows that the last verification in a cluster found to differ
+    Differences {
+        #[command(flatten)]
+        input: Input,
+    },
+    /// Copy the rows that went to the dead-letter topic again, through the running pipeline
+    Recopy {
+        #[command(flatten)]
+        input: Input,
+        /// Required. Whole tables are copied again through spec.recopy
+        #[arg(long, required = true)]
+        dead_letters: bool,
+        /// The default is every sink
+        #[arg(long = "sink", value_name = "SINK")]
+        sinks: Vec<String>,
+    },
+    /// Say which pods an edit restarts, which tables it copies again, and what is refused
+    Plan {
+        #[command(flatten)]
+        input: Input,
+        /// The manifest as it runs now
+        #[arg(long, value_name = "FILE")]
+        from: PathBuf,
+    },
+    /// Print a manifest for a Debezium connector's JSON or a Flink CDC pipeline's YAML
+    Import {
+        file: PathBuf,
+        /// Take no snapshot, and go on from this GTID set or file:position
+        #[arg(long, value_name = "POSITION")]
+        start_from: Option<String>,
     },
     /// Run one source's reader, as its pod does
     Reader {
@@ -55,7 +100,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Input {
     /// A SyncPipeline in YAML or JSON; its Secrets may be further documents in the file
     #[arg(short, long)]
@@ -63,6 +108,9 @@ pub struct Input {
     /// Read other Secrets from DIR/<name>/<key>, and follow changes to them
     #[arg(long, value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
+    /// Read other ConfigMaps from DIR/<name>/<key>, and follow changes to them
+    #[arg(long, value_name = "DIR")]
+    config_maps_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -77,11 +125,13 @@ impl Command {
         let filter = EnvFilter::builder().with_default_directive(tracing::Level::INFO.into()).from_env_lossy();
         let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
         logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+        // For `verify`, 1 means that rows differ.
+        let failure = ExitCode::from(if matches!(self, Self::Verify { .. }) { 2 } else { 1 });
         match self.execute() {
             Ok(code) => code,
             Err(problem) => {
                 eprintln!("error: {problem}");
-                ExitCode::FAILURE
+                failure
             }
         }
     }
@@ -99,6 +149,25 @@ impl Command {
                 serve::serve(&manifest, &Parts { sources, sinks }, listen.listen)?;
             }
             Self::Check { input } => return check::check(&input.read_valid()?.resolve()),
+            Self::Verify { input, options } => {
+                let manifest = input.read_valid()?;
+                manifest.find_sinks(&options.sinks)?;
+                let report = verify::verify(&manifest.resolve(), &options, async_runtime()?.handle())?;
+                println!("{report}");
+                // A Job that has recorded its findings has done its work.
+                return Ok(ExitCode::from(if options.record.is_some() { 0 } else { report.outcome().exit_code() }));
+            }
+            Self::Differences { input } => ledger::print_differences(&input.read()?.resolve())?,
+            Self::Recopy { input, sinks, .. } => {
+                let manifest = input.read()?;
+                manifest.find_sinks(&sinks)?;
+                ledger::retry_dead_letters(&manifest.resolve(), &sinks)?;
+            }
+            Self::Plan { input, from } => {
+                let old = Input { file: from, ..input.clone() }.read()?.resolve();
+                return Ok(plan::plan(&input.read()?.resolve(), &old));
+            }
+            Self::Import { file, start_from } => print!("{}", import::import(&file, start_from.as_deref())?),
             Self::Reader { input, source, listen } => {
                 let manifest = input.read()?;
                 find("source", &source, manifest.pipeline.spec.sources.iter().map(|source| &source.name))?;
@@ -106,7 +175,7 @@ impl Command {
             }
             Self::Loader { input, sink, listen } => {
                 let manifest = input.read()?;
-                find("sink", &sink, manifest.pipeline.spec.sinks.iter().map(|sink| &sink.name))?;
+                manifest.find_sinks(std::slice::from_ref(&sink))?;
                 serve::serve(&manifest, &Parts { sources: Vec::new(), sinks: vec![sink] }, listen.listen)?;
             }
             Self::DeleteTopics { input } => topics::delete(&input.read()?.resolve())?,
@@ -118,7 +187,8 @@ impl Command {
 impl Input {
     /// A pod's file holds only the parts that concern it, and the operator has validated the whole.
     fn read(&self) -> Result<Manifest, Problem> {
-        Manifest::read(&self.file, self.secrets_dir.clone())
+        let (secrets, config_maps) = (self.secrets_dir.clone(), self.config_maps_dir.clone());
+        Manifest::read(&self.file, Folders { secrets, config_maps, ..Folders::default() })
     }
 
     fn read_valid(&self) -> Result<Manifest, Problem> {
@@ -130,6 +200,12 @@ impl Input {
         } else {
             Err(Problem::stalled("InvalidManifest", broken.join("\n       ")))
         }
+    }
+}
+
+impl Manifest {
+    fn find_sinks(&self, wanted: &[String]) -> Result<(), Problem> {
+        wanted.iter().try_for_each(|name| find("sink", name, self.pipeline.spec.sinks.iter().map(|sink| &sink.name)))
     }
 }
 

@@ -69,7 +69,7 @@ impl Process {
                 while manifest.resolve() == *config {
                     sleep(SECRETS_PERIOD).await;
                 }
-                tracing::info!("a Secret has changed: reconnecting");
+                tracing::info!("a Secret or module has changed: reconnecting");
                 stop.cancel();
                 (&mut running).await
             };

@@ -1,20 +1,22 @@
-//! Encoded rows that can share a request, with at most one live row for each key.
+//! Encoded rows that can share a request, with at most one live row for each key and place.
 
 use std::{collections::HashMap, ops::Range, rc::Rc, time::Instant};
 
 use bytes::Bytes;
 
-use super::routes::Route;
-use crate::sink::{Encoder, Row};
+use super::lanes::Lane;
+use crate::sink::Row;
 
 /// Where a row came from.
 #[derive(Clone)]
 pub struct Provenance {
-    pub route: Rc<Route>,
+    pub lane: Rc<Lane>,
     pub partition: i32,
     /// Of the earliest record that the row stands for.
     pub offset: i64,
+    pub own_offset: i64,
     pub version: u64,
+    /// Of the key and, where the row has one, its place.
     pub key_hash: u64,
     /// When MySQL committed the change; `None` for a copied row.
     pub committed_ms: Option<u64>,
@@ -28,6 +30,8 @@ pub struct Slot {
     /// Its partition is no longer ours.
     pub disowned: bool,
     key: Range<usize>,
+    /// The row itself follows its key, if it is kept for a dead letter.
+    row_end: usize,
     body: Range<usize>,
 }
 
@@ -47,17 +51,18 @@ impl Batch {
     }
 
     /// Returns what the encoder does. After a failure the batch is as before.
-    pub fn push(&mut self, from: Provenance, row: &Row<'_>, encoder: &dyn Encoder) -> Result<u64, String> {
+    pub fn push(&mut self, from: Provenance, row: &Row<'_>, keeps_row: bool) -> Result<u64, String> {
         let start = self.body.len();
-        let nulled = encoder.encode(row, &mut self.body).inspect_err(|_| self.body.truncate(start))?;
-        self.add_slot(from, 1, row.key, start);
+        let nulled = from.lane.encoder.encode(row, &mut self.body).inspect_err(|_| self.body.truncate(start))?;
+        self.add_slot(from, 1, (row.key, row.after.filter(|_| keeps_row).unwrap_or_default()), start);
         Ok(nulled)
     }
 
-    fn add_slot(&mut self, from: Provenance, records: u64, key: &[u8], body_start: usize) {
+    fn add_slot(&mut self, from: Provenance, records: u64, (key, row): (&[u8], &[u8]), body_start: usize) {
         self.keys.extend_from_slice(key);
         let (key_range, body) = (self.keys.len() - key.len()..self.keys.len(), body_start..self.body.len());
-        let mut new = Slot { from, records, disowned: false, key: key_range, body };
+        self.keys.extend_from_slice(row);
+        let mut new = Slot { from, records, disowned: false, key: key_range, row_end: self.keys.len(), body };
         let live = self.live.entry(new.from.key_hash).or_insert(self.slots.len());
         let same_key = |old: &&mut Slot| old.from.partition == new.from.partition && self.keys[old.key.clone()] == *key;
         if let Some(old) = self.slots.get_mut(*live).filter(same_key) {
@@ -85,6 +90,10 @@ impl<Body: AsRef<[u8]>> Batch<Body> {
         &self.keys[slot.key.clone()]
     }
 
+    pub fn row(&self, slot: &Slot) -> &[u8] {
+        &self.keys[slot.key.end..slot.row_end]
+    }
+
     pub fn live_slots(&self) -> impl Iterator<Item = &Slot> {
         self.slots.iter().filter(|slot| slot.records > 0)
     }
@@ -95,7 +104,7 @@ impl<Body: AsRef<[u8]>> Batch<Body> {
         for (_, slot) in self.slots.iter().enumerate().filter(|(at, slot)| slot.records > 0 && wanted(*at, slot)) {
             let start = selected.body.len();
             selected.body.extend_from_slice(&self.body.as_ref()[slot.body.clone()]);
-            selected.add_slot(slot.from.clone(), slot.records, self.key(slot), start);
+            selected.add_slot(slot.from.clone(), slot.records, (self.key(slot), self.row(slot)), start);
         }
         selected
     }

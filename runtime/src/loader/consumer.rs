@@ -7,6 +7,7 @@ use std::{
 
 use rdkafka::{
     ClientConfig, ClientContext, TopicPartitionList,
+    client::OAuthToken,
     consumer::{BaseConsumer, Consumer as _, ConsumerContext},
     error::KafkaError,
     types::RDKafkaRespErr,
@@ -39,18 +40,23 @@ pub struct Context {
 /// Wakes the calling thread whenever the consumer's queue stops being empty.
 pub fn create(config: &Config, settings: &mut ClientConfig) -> Result<Consumer, Problem> {
     let context = Context { diagnosis: Diagnosis::new(config), rebalances: Shared::default(), closing: false.into() };
-    let mut consumer: Consumer = settings
+    settings
         // How soon new partitions are noticed.
         .set("topic.metadata.refresh.interval.ms", "2000")
-        .set("metadata.max.age.ms", "900000")
-        .create_with_context(context)
-        .map_err(client::invalid_settings)?;
+        .set("metadata.max.age.ms", "900000");
+    let mut consumer: Consumer = client::create(config, settings, context)?;
     let thread = thread::current();
     consumer.set_nonempty_callback(move || thread.unpark());
     Ok(consumer)
 }
 
 impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.diagnosis.generate_oauth_token(config)
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         self.diagnosis.error(error, reason);
     }

@@ -4,7 +4,11 @@ use serde::{Deserialize, Serialize};
 use syncline_crds::report::Problem;
 use uuid::Uuid;
 
-use crate::{log::state::Entry, schema::Origin};
+use crate::{
+    log::state::Entry,
+    schema::Origin,
+    sink::{SinkEpoch, Traits},
+};
 
 /// The sink's target can take the origin's records up to this epoch. Those of later epochs wait.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -18,6 +22,8 @@ pub struct Prepared {
     pub floor: u64,
     /// The origin has no target any more, so its records up to the epoch are not written.
     pub retired: bool,
+    #[serde(default)]
+    pub traits: Traits,
 }
 
 impl Prepared {
@@ -31,6 +37,73 @@ impl Entry for Prepared {
 
     fn id(&self) -> String {
         Self::id_of(&self.sink, &self.origin)
+    }
+}
+
+/// One of a routed table's targets. Once ready, it can take the same epochs as the table's [`Prepared`] says.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Slice {
+    pub sink: String,
+    pub origin: Origin,
+    /// As the store knows it.
+    pub name: String,
+    /// The target of the epochs that it is for.
+    pub template: String,
+    pub presence: Presence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Presence {
+    Ready,
+    /// It was looked for on behalf of a delete, and has never been there.
+    Absent,
+    Removed,
+}
+
+impl Slice {
+    pub fn id_of(sink: &str, origin: &Origin, name: &str) -> String {
+        format!("{sink}/{origin}/{name}")
+    }
+}
+
+impl Entry for Slice {
+    const KIND: &'static str = "slice";
+
+    fn id(&self) -> String {
+        Self::id_of(&self.sink, &self.origin, &self.name)
+    }
+}
+
+/// A loader waits for a [`Slice`]. The steward removes this once it has answered.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WantedSlice {
+    pub sink: String,
+    pub origin: Origin,
+    pub name: String,
+    pub template: String,
+    /// Otherwise it is for a delete, and is not to be created.
+    pub is_for_rows: bool,
+}
+
+impl WantedSlice {
+    pub fn new(sink: &str, epoch: &SinkEpoch, name: &str, is_for_rows: bool) -> Self {
+        Self {
+            sink: sink.into(),
+            origin: epoch.origin.clone(),
+            name: name.into(),
+            template: epoch.target.clone(),
+            is_for_rows,
+        }
+    }
+}
+
+impl Entry for WantedSlice {
+    const KIND: &'static str = "wanted";
+
+    fn id(&self) -> String {
+        format!("{}/{}", Slice::id_of(&self.sink, &self.origin, &self.name), self.is_for_rows)
     }
 }
 

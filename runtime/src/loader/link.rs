@@ -7,7 +7,6 @@ use std::{collections::BTreeMap, sync::Arc};
 use rdkafka::{Offset, TopicPartitionList, consumer::Consumer as _};
 use syncline_crds::report::Problem;
 use tokio::runtime::Handle;
-use uuid::Uuid;
 
 use super::{consumer::Consumer, entries::Owed, status::Status};
 use crate::{
@@ -16,15 +15,11 @@ use crate::{
         Broker, TopicInfo,
         client::REQUEST_TIMEOUT,
         offsets_of,
-        state::{Change, Current, Entry, Feed, Request, Scope, StateView, StateWriter},
+        state::{Change, Current, Entry, Feed, StateView, StateWriter},
     },
     schema::Origin,
     sink::Sink,
 };
-
-/// With keys of up to a few KiB, a request stays well below Kafka's size limit.
-const KEY_BYTES_PER_REQUEST: usize = 200_000;
-const KEYS_PER_REQUEST: usize = 1000;
 
 pub struct Link {
     pub config: Arc<Config>,
@@ -35,6 +30,7 @@ pub struct Link {
     pub broker: Arc<Broker>,
     pub state: StateView,
     pub writer: StateWriter,
+    pub dead_letter_writer: Option<StateWriter>,
     pub topic: String,
     /// Also stored with each committed offset, so that one from an earlier topic of the same name is known as such.
     pub topic_id: String,
@@ -130,18 +126,5 @@ impl Link {
         }
         self.status.warn("TableStopped", format!("table {origin} is stopped: {problem}"));
         self.record_all([Owed::stopped(self.name(), origin, 0, problem)])
-    }
-
-    /// Does not block.
-    pub fn request(&self, origin: &Origin, scope: Scope, reason: &str, above_version: u64) -> Change {
-        let (source, id, sink) = (origin.source.clone(), Uuid::new_v4().to_string(), self.name().to_owned());
-        Change::put(&Request { source, id, sink, scope, above_version, reason: reason.to_owned() })
-    }
-
-    /// Does not block.
-    pub fn key_requests(&self, origin: &Origin, keys: &[String], reason: &str) -> Vec<Change> {
-        let longest = keys.iter().map(String::len).max().unwrap_or(1);
-        let chunks = keys.chunks((KEY_BYTES_PER_REQUEST / longest.max(1)).clamp(1, KEYS_PER_REQUEST));
-        chunks.map(|keys| self.request(origin, Scope::Keys(origin.clone(), keys.to_vec()), reason, 0)).collect()
     }
 }

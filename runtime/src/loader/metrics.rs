@@ -16,6 +16,9 @@ type BySink<M> = Family<[(&'static str, String); 1], M>;
 pub struct Metrics {
     rows: BySink<Counter>,
     nulled_dates: BySink<Counter>,
+    unwritten: BySink<Counter>,
+    pressure: BySink<Gauge>,
+    dead_letters: BySink<Gauge>,
     running: BySink<Gauge>,
     delay: BySink<Histogram>,
     request: BySink<Histogram>,
@@ -25,6 +28,9 @@ pub struct Metrics {
 pub(super) struct SinkMetrics {
     pub rows: Counter,
     pub nulled_dates: Counter,
+    pub unwritten: Counter,
+    pub pressure: Gauge,
+    pub dead_letters: Gauge,
     pub running: Gauge,
     pub delay: Histogram,
     pub request: Histogram,
@@ -35,13 +41,27 @@ impl Metrics {
         let metrics = Self {
             rows: Family::default(),
             nulled_dates: Family::default(),
+            unwritten: Family::default(),
+            pressure: Family::default(),
+            dead_letters: Family::default(),
             running: Family::default(),
             delay: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 2.0, 21))),
             request: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.002, 2.0, 16))),
         };
-        let Self { rows, nulled_dates, running, delay, request } = metrics.clone();
+        let Self { rows, nulled_dates, unwritten, pressure, dead_letters, running, delay, request } = metrics.clone();
         registry.register("syncline_loader_rows", "Records that the sink has acknowledged", rows);
         registry.register("syncline_loader_nulled_dates", "Zero and impossible dates stored as NULL", nulled_dates);
+        registry.register(
+            "syncline_loader_unwritten_rows",
+            "Rows passed over since their target was removed",
+            unwritten,
+        );
+        registry.register("syncline_loader_pressure", "0 normal, 1 slow, 2 strained, 3 down", pressure);
+        registry.register(
+            "syncline_loader_dead_letters",
+            "The sink's refused rows that wait for a re-copy",
+            dead_letters,
+        );
         registry.register("syncline_loader_running", "1 while in its group, with a sink that answers", running);
         registry.register("syncline_loader_delay_seconds", "From MySQL's commit to the sink's acknowledgement", delay);
         registry.register("syncline_loader_request_seconds", "How long a write to the sink takes", request);
@@ -53,6 +73,9 @@ impl Metrics {
         SinkMetrics {
             rows: self.rows.get_or_create_owned(&labels),
             nulled_dates: self.nulled_dates.get_or_create_owned(&labels),
+            unwritten: self.unwritten.get_or_create_owned(&labels),
+            pressure: self.pressure.get_or_create_owned(&labels),
+            dead_letters: self.dead_letters.get_or_create_owned(&labels),
             running: self.running.get_or_create_owned(&labels),
             delay: self.delay.get_or_create_owned(&labels),
             request: self.request.get_or_create_owned(&labels),

@@ -9,10 +9,12 @@ mod consumer;
 mod entries;
 mod group;
 mod intake;
+mod lanes;
 mod link;
 mod meter;
 mod metrics;
 mod outbox;
+mod refusal;
 mod routes;
 mod session;
 mod status;
@@ -21,12 +23,15 @@ mod worker;
 
 use std::{sync::Arc, time::Duration};
 
-use syncline_crds::report::{LoaderReport, Problem};
+use syncline_crds::report::LoaderReport;
 use tokio_util::sync::CancellationToken;
 
-pub use self::metrics::Metrics;
 use self::status::{Part, Status};
-use crate::{config::Config, sink};
+pub use self::{
+    entries::{Owed, Presence, Slice},
+    metrics::Metrics,
+};
+use crate::config::Config;
 
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 
@@ -53,14 +58,4 @@ impl Loader {
             stop.run_until_cancelled(tokio::time::sleep(RESTART_DELAY)).await;
         }
     }
-}
-
-/// Tries the sink's connection, login and privileges. It changes nothing there.
-pub async fn check(config: &Config, sink: &syncline_crds::Sink) -> Vec<Problem> {
-    let problems = async {
-        let sink = sink::open(config, sink)?;
-        sink.ping().await?;
-        sink.check(&config.pipeline).await
-    };
-    problems.await.unwrap_or_else(|failure| vec![failure.into_problem()])
 }

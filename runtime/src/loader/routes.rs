@@ -14,16 +14,19 @@ use std::{
 use syncline_crds::report::Problem;
 
 use super::{
-    entries::{Owed, Prepared},
+    entries::{Owed, Prepared, Slice, WantedSlice},
+    lanes::{Lane, Mapped},
     link::Link,
+    status::Part,
 };
 use crate::{
     log::{
         record::Source,
-        state::{Current, Epoch, Feed},
+        state::{Current, Epoch, Feed, FollowUp},
     },
     schema::Origin,
-    sink::{Encoder, Target},
+    sink::{Mapper, SinkEpoch, Target},
+    transform::HashKey,
 };
 
 const STATE_LOST: &str = "StateLost";
@@ -31,25 +34,28 @@ const STATE_LOST: &str = "StateLost";
 pub struct Route {
     pub origin: Origin,
     pub epoch: u64,
-    /// Rows of one channel can share a request.
-    pub channel: Rc<str>,
     /// Records with a lower version are never needed.
     pub floor: u64,
     pub way: Way,
 }
 
 pub enum Way {
-    Write(Box<dyn Encoder>),
+    Write(Rc<Lane>),
+    Map(Box<Mapped>),
     /// Holds the highest version skipped and not yet confirmed.
     Skip(Cell<Option<u64>>),
     /// The steward has yet to prepare the target.
     Wait,
 }
 
+/// Changes whenever a route may have.
+pub type Revisions = [i64; 6];
+
 pub struct Routes {
     link: Arc<Link>,
     by_epoch: HashMap<u64, Vec<Rc<Route>>>,
-    revisions: [i64; 4],
+    pub revisions: Revisions,
+    follow_ups: i64,
     /// Epochs that were lost with an earlier state topic.
     forgotten: HashSet<(Origin, u64)>,
     skipping: Vec<Rc<Route>>,
@@ -57,7 +63,14 @@ pub struct Routes {
 
 impl Routes {
     pub fn new(link: Arc<Link>) -> Self {
-        Self { link, by_epoch: HashMap::new(), revisions: [-1; 4], forgotten: HashSet::new(), skipping: Vec::new() }
+        Self {
+            link,
+            by_epoch: HashMap::new(),
+            revisions: [-1; 6],
+            follow_ups: -1,
+            forgotten: HashSet::new(),
+            skipping: Vec::new(),
+        }
     }
 
     /// Forgets what the state topic may have changed.
@@ -68,9 +81,19 @@ impl Routes {
             state.revision::<Owed>(),
             state.revision::<Feed>(),
             state.revision::<Current>(),
+            state.revision::<Slice>(),
+            state.revision::<WantedSlice>(),
         ];
+        if std::mem::replace(&mut self.follow_ups, state.revision::<FollowUp>()) != self.follow_ups {
+            self.link
+                .status
+                .metrics
+                .dead_letters
+                .set(self.link.dead_letters()?.values().map(HashSet::len).sum::<usize>() as i64);
+        }
         if std::mem::replace(&mut self.revisions, revisions) != revisions {
             self.by_epoch.clear();
+            self.link.status.set_problem(Part::HashKey, None);
             self.link.status.set_stopped_tables(self.link.table_problems()?);
         }
         Ok(())
@@ -99,22 +122,47 @@ impl Routes {
     fn resolve(&mut self, origin: Origin, number: u64) -> Result<Route, Problem> {
         let link = self.link.clone();
         let skip = || Way::Skip(Cell::new(None));
-        let Some(epoch) = self.epoch(&origin, number)? else {
-            return Ok(Route { origin, epoch: number, channel: "".into(), floor: u64::MAX, way: skip() });
+        let Some(epoch) =
+            self.epoch(&origin, number)?.map(|it| SinkEpoch::new(it, &link.spec)).filter(|it| !it.layout.skipped)
+        else {
+            return Ok(Route { origin, epoch: number, floor: u64::MAX, way: skip() });
         };
         let since = link.feeds()?.iter().find(|feed| feed.source == origin.source).map(|feed| feed.since);
         let stopped = link.owed_for(&origin)?.iter().any(|owed| owed.skips(number));
         let prepared = link.state.get::<Prepared>(&Prepared::id_of(link.name(), &origin))?;
         let floor = since.unwrap_or(0).max(prepared.as_ref().map_or(0, |prepared| prepared.floor));
-        let target = Target::new(&*link.sink, &epoch);
         let way = match prepared.filter(|prepared| prepared.epoch >= number) {
             _ if stopped || since.is_none() => skip(),
             Some(Prepared { retired: true, .. }) => skip(),
-            Some(_) => Way::Write(link.sink.encoder(&target)),
+            // The floor lies above the epochs of an earlier target.
+            Some(prepared) if prepared.target != epoch.target && prepared.floor > number => skip(),
+            Some(Prepared { traits, .. }) => self.way_into(Target { traits, ..Target::new(&*link.sink, &epoch) })?,
             None => Way::Wait,
         };
-        let channel = if link.sink.mixes_targets() { "" } else { &target.name };
-        Ok(Route { origin, epoch: number, channel: channel.into(), floor, way })
+        Ok(Route { origin, epoch: number, floor, way })
+    }
+
+    fn way_into(&self, target: Target) -> Result<Way, Problem> {
+        let (link, epoch) = (&self.link, &target.epoch);
+        let key = HashKey::of(&link.config).ok();
+        let is_other_key =
+            epoch.layout.hash_key.as_ref().is_some_and(|it| key.as_ref().is_none_or(|key| key.fingerprint() != *it));
+        // A copy follows an earlier epoch's rows, whatever key they get now.
+        if is_other_key
+            && link.state.get::<Current>(&epoch.origin.to_string())?.is_some_and(|it| it.epoch <= epoch.number)
+        {
+            let message = "this loader's spec.hashKey is missing or is not the reader's, as happens for a minute after it changes";
+            link.status.set_problem(Part::HashKey, Some(Problem::transient("HashKeyDiffers", message)));
+            return Ok(Way::Wait);
+        }
+        let mapper = Mapper::new(&*link.sink, epoch, &target.traits, key)
+            .map_err(|cause| Problem::stalled("SinkRefused", cause))?;
+        let entry = link.spec.entry(&epoch.origin.database, &epoch.origin.table);
+        let shed = entry.map(|entry| mapper.sheddable(&entry.columns.shed)).unwrap_or_default();
+        Ok(match shed.is_empty() && mapper.is_needless(&*link.sink) {
+            true => Way::Write(Lane::new(&*link.sink, &target)),
+            false => Way::Map(Box::new(Mapped::new(mapper, shed, target))),
+        })
     }
 
     /// `None` if it was lost with an earlier state topic. The sink is then owed a re-copy.

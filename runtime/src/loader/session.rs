@@ -86,7 +86,10 @@ async fn connect(config: &Arc<Config>, status: &Status) -> Result<Link, Problem>
         let topic_id = await_topic(&broker, &topic, &status, &given_up)?;
         await_topic(&broker, &config.pipeline.state_topic(), &status, &given_up)?;
         let (state, writer) = (StateView::open(&config, broker.clone())?, StateWriter::new(&config)?);
-        Ok(Link { config, spec, sink, status, runtime, broker, state, writer, topic, topic_id })
+        let dead_letter_topic = config.pipeline.dead_letter_topic(&spec);
+        dead_letter_topic.iter().try_for_each(|topic| await_topic(&broker, topic, &status, &given_up).map(drop))?;
+        let dead_letter_writer = dead_letter_topic.map(|topic| StateWriter::to_topic(&config, topic)).transpose()?;
+        Ok(Link { config, spec, sink, status, runtime, broker, state, writer, dead_letter_writer, topic, topic_id })
     })
     .await
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use syncline_crds::report::{LoaderReport, Notice, PendingApproval, Problem};
+use syncline_crds::report::{LoaderReport, Notice, PendingApproval, Pressure, Problem};
 
 use super::{
     meter::{Activity, Meter},
@@ -22,6 +22,7 @@ pub enum Part {
     Writes,
     Commits,
     Intake,
+    HashKey,
     Steward,
 }
 
@@ -43,6 +44,9 @@ struct Board {
     refused_actions: Vec<Problem>,
     approvals: Vec<PendingApproval>,
     notices: Vec<Notice>,
+    /// From how long requests take, and as last announced.
+    tier: Pressure,
+    pressure: Pressure,
 }
 
 impl Board {
@@ -67,6 +71,8 @@ impl Status {
             pending_approvals: board.approvals.clone(),
             partitions: board.partitions.clone().unwrap_or_default(),
             rows_per_second,
+            pressure: board.pressure,
+            dead_letters: self.metrics.dead_letters.get().unsigned_abs(),
             time,
             notices: board.notices.clone(),
         }
@@ -94,6 +100,14 @@ impl Status {
         self.update(|board| board.partitions = Some(partitions));
     }
 
+    pub fn set_tier(&self, tier: Pressure) {
+        self.update(|board| board.tier = tier);
+    }
+
+    pub fn pressure(&self) -> Pressure {
+        self.board.lock().pressure
+    }
+
     pub fn set_stopped_tables(&self, problems: Vec<Problem>) {
         self.board.lock().stopped_tables = problems;
     }
@@ -108,7 +122,7 @@ impl Status {
         self.meter.lock().switch(Instant::now(), Activity::Idle, 0);
         self.update(|board| {
             board.problems.retain(|part, _| *part == Part::Session);
-            board.partitions = None;
+            (board.partitions, board.tier) = (None, Pressure::Normal);
         });
     }
 
@@ -124,5 +138,24 @@ impl Status {
         let mut board = self.board.lock();
         change(&mut board);
         self.metrics.running.set(board.is_running().into());
+        let is_down = board.problems.values().any(|it| it.reason.starts_with("Sink") && it.reason != "SinkRefused");
+        let pressure = if is_down { Pressure::Down } else { board.tier };
+        if std::mem::replace(&mut board.pressure, pressure) != pressure {
+            let (reason, news) = match pressure {
+                Pressure::Normal => ("SinkRecovered", "it answers in good time again"),
+                Pressure::Slow => {
+                    ("SinkSlow", "it is slow or asks for fewer requests, so batches are larger and further apart")
+                }
+                Pressure::Strained => (
+                    "SinkStrained",
+                    "requests take over a second, so fewer are in flight and any columns listed are shed",
+                ),
+                Pressure::Down => {
+                    ("SinkDown", "it takes no writes, so its changes wait in Kafka at the group's committed offsets")
+                }
+            };
+            self.metrics.pressure.set(pressure as i64);
+            announce(&mut board.notices, pressure != Pressure::Normal, reason, format!("sink {}: {news}", self.sink));
+        }
     }
 }

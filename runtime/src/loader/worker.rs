@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use syncline_crds::report::Problem;
+use syncline_crds::report::{Pressure, Problem};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -23,7 +23,7 @@ use super::{
     status::Part,
     steward::Stewardship,
 };
-use crate::{sink::Request, telemetry::now_micros};
+use crate::{log::state, sink::Request, telemetry::now_micros};
 
 const COMMIT_EVERY: Duration = Duration::from_millis(200);
 /// Records, answers, rebalances and the order to stop all end a rest early.
@@ -52,6 +52,7 @@ struct Worker {
     open: Arc<()>,
     committed: BTreeMap<i32, i64>,
     commit_failed: bool,
+    pressure: Pressure,
     next_commit: Instant,
     /// Revoked partitions, and when to give them up at the latest.
     handover: Option<(Vec<i32>, Instant)>,
@@ -63,13 +64,14 @@ pub fn run(link: Arc<Link>, stop: &CancellationToken) -> Result<(), Problem> {
         stewardship: None,
         intake: Intake::new(link.clone())?,
         group: Group::join(link.clone())?,
-        outbox: Outbox::new(&link.spec.loader, link.sink.default_wait()),
+        outbox: Outbox::new(&link.spec, link.sink.default_wait()),
         link,
         answer,
         answers,
         open: Arc::new(()),
         committed: BTreeMap::new(),
         commit_failed: false,
+        pressure: Pressure::Normal,
         next_commit: Instant::now(),
         handover: None,
     };
@@ -95,7 +97,7 @@ impl Worker {
             let more = self.intake.read(&mut self.outbox)?;
             let was_full = self.outbox.is_full();
             let now = Instant::now();
-            self.send(now);
+            self.send(now)?;
 
             if (more || was_full) && !self.outbox.is_full() {
                 continue;
@@ -140,6 +142,7 @@ impl Worker {
                     let committed =
                         if partitions.is_empty() { BTreeMap::new() } else { self.group.committed(&partitions)? };
                     self.intake.adopt(&partitions, &committed)?;
+                    self.count_loaders()?;
                     if partitions.contains(&0) {
                         self.stewardship = Some(Stewardship::begin(self.link.clone()));
                     }
@@ -173,7 +176,13 @@ impl Worker {
         for settled in self.outbox.disown(&partitions) {
             self.record(settled)?;
         }
-        self.group.release()
+        self.group.release().and_then(|()| self.count_loaders())
+    }
+
+    fn count_loaders(&mut self) -> Result<(), Problem> {
+        let (own, all) = (self.intake.owned().len().max(1), self.link.same_topic()?.partitions);
+        self.outbox.pace.loaders = (f64::from(all) / own as f64).max(1.0);
+        Ok(())
     }
 
     fn commit_if_due(&mut self) -> Result<(), Problem> {
@@ -202,12 +211,17 @@ impl Worker {
         Ok(())
     }
 
-    fn send(&mut self, now: Instant) {
+    fn send(&mut self, now: Instant) -> Result<(), Problem> {
         while self.group.has_lease()
             && let Some(request) = self.outbox.next_request(now)
         {
+            self.intake.record_follow_ups()?;
             self.spawn(request);
         }
+        if std::mem::replace(&mut self.pressure, self.outbox.pace.pressure()) != self.pressure {
+            self.link.status.set_tier(self.pressure);
+        }
+        Ok(())
     }
 
     fn spawn(&self, request: Request) {
@@ -227,7 +241,7 @@ impl Worker {
         while (self.group.has_lease() || self.intake.owned().is_empty())
             && let Ok(Answer { id, outcome, took }) = self.answers.try_recv()
         {
-            let settled = self.outbox.settle(id, outcome, Instant::now());
+            let settled = self.outbox.settle(id, outcome, took, Instant::now());
             let status = &self.link.status;
             status.meter.lock().answered(Instant::now(), settled.acknowledged, took);
             status.metrics.request.observe(took.as_secs_f64());
@@ -241,13 +255,26 @@ impl Worker {
         Ok(())
     }
 
-    fn record(&self, Settled { refused, doubtful, .. }: Settled) -> Result<(), Problem> {
+    fn record(&mut self, Settled { refused, bad_rows, versions_ahead, doubtful, .. }: Settled) -> Result<(), Problem> {
         self.link.status.set_problem(Part::Writes, self.outbox.problem());
         for (origin, problem) in refused {
             self.link.stop_table(&origin, problem)?;
         }
+        for (origin, rows) in bad_rows {
+            if self.link.refuse_rows(&origin, rows)? {
+                self.outbox.drop_table(&origin);
+            }
+        }
+        for (origin, version) in versions_ahead {
+            self.link.pass_version(&origin, version)?;
+        }
         for (origin, keys) in doubtful {
-            self.link.writer.write_blocking(&self.link.key_requests(&origin, &keys, "LateWrite"))?;
+            self.link.writer.write_blocking(&state::Request::for_keys(
+                self.link.name(),
+                &origin,
+                &keys,
+                "LateWrite",
+            ))?;
         }
         Ok(())
     }

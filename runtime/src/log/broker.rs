@@ -25,7 +25,7 @@ impl Broker {
         let mut settings = client::settings(config)?;
         // Otherwise a partition's end would stop at the oldest open transaction.
         settings.set("isolation.level", "read_uncommitted");
-        Ok(Self { consumer: settings.create_with_context(Diagnosis::new(config)).map_err(client::invalid_settings)? })
+        Ok(Self { consumer: client::create(config, &settings, Diagnosis::new(config))? })
     }
 
     /// `None` if there is no such topic.

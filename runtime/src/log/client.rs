@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use rdkafka::{
     ClientConfig, ClientContext,
-    config::RDKafkaLogLevel,
-    consumer::ConsumerContext,
+    admin::AdminClient,
+    client::OAuthToken,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::{KafkaError, RDKafkaErrorCode},
+    producer::{BaseProducer, FutureProducer, Producer, ProducerContext},
+    types::RDKafka,
 };
 use syncline_crds::{SaslMechanism, report::Problem};
 
+use super::token::Issuer;
 use crate::{config::Config, telemetry::Shared};
 
 /// How long one request to a broker may take before Kafka is reported as failing.
@@ -52,6 +57,7 @@ pub fn settings(config: &Config) -> Result<ClientConfig, Problem> {
             SaslMechanism::Plain => "PLAIN",
             SaslMechanism::ScramSha256 => "SCRAM-SHA-256",
             SaslMechanism::ScramSha512 => "SCRAM-SHA-512",
+            SaslMechanism::OAuthBearer | SaslMechanism::AwsMskIam => "OAUTHBEARER",
         };
         settings
             .set("sasl.mechanism", mechanism)
@@ -59,6 +65,52 @@ pub fn settings(config: &Config) -> Result<ClientConfig, Problem> {
             .set("sasl.password", config.password(&sasl.password)?);
     }
     Ok(settings)
+}
+
+/// Makes a client, with the manifest's properties over these settings.
+pub fn create<C: ClientContext, T: FromClientConfigAndContext<C> + Native>(
+    config: &Config,
+    settings: &ClientConfig,
+    context: C,
+) -> Result<T, Problem> {
+    let mut settings = settings.clone();
+    settings.extend(config.pipeline.spec.kafka.properties.clone());
+    let client = settings.create_with_context(context).map_err(invalid_settings)?;
+    Issuer::of(config)?.map_or(Ok(()), |issuer| issuer.give_first_token(&client)).map(|()| client)
+}
+
+pub trait Native {
+    fn native(&self) -> *mut RDKafka;
+}
+
+impl<C: ConsumerContext> Native for BaseConsumer<C> {
+    fn native(&self) -> *mut RDKafka {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ProducerContext> Native for BaseProducer<C> {
+    fn native(&self) -> *mut RDKafka {
+        self.client().native_ptr()
+    }
+}
+
+impl Native for FutureProducer<Diagnosis> {
+    fn native(&self) -> *mut RDKafka {
+        self.client().native_ptr()
+    }
+}
+
+impl Native for AdminClient<Diagnosis> {
+    fn native(&self) -> *mut RDKafka {
+        self.inner().native_ptr()
+    }
+}
+
+/// A consumer that joins no group. librdkafka still wants a group's name, and looks for its coordinator.
+pub fn loose_consumer_settings(config: &Config) -> Result<ClientConfig, Problem> {
+    let pipeline = &config.pipeline;
+    assigned_consumer_settings(config, &pipeline.consumer_group(pipeline.spec.sinks.first().map_or("", |it| &it.name)))
 }
 
 /// Settings for a consumer that is given its partitions and offsets, and commits none.
@@ -81,19 +133,24 @@ pub fn invalid_settings(error: KafkaError) -> Problem {
         KafkaError::ClientConfig(_, _, setting, _) => format!("the value for {setting} is not valid"),
         other => other.to_string(),
     };
-    Problem::stalled("KafkaSettings", format!("spec.kafka can't be used: {cause}. Check its certificates and keys"))
+    Problem::stalled(
+        "KafkaSettings",
+        format!("spec.kafka can't be used: {cause}. Check its properties, certificates and keys"),
+    )
 }
 
 /// Keeps a client's last connection failure, since the call that it makes fail only says that it timed out.
 #[derive(Clone)]
 pub struct Diagnosis {
     servers: String,
+    issuer: Option<Issuer>,
     last_failure: Shared<Option<(RDKafkaErrorCode, String)>>,
 }
 
 impl Diagnosis {
     pub fn new(config: &Config) -> Self {
-        Self { servers: config.pipeline.spec.kafka.bootstrap_servers.join(","), last_failure: Shared::default() }
+        let servers = config.pipeline.spec.kafka.bootstrap_servers.join(",");
+        Self { servers, issuer: Issuer::of(config).ok().flatten(), last_failure: Shared::default() }
     }
 
     /// Explains why `action`, such as "read the state topic", failed.
@@ -157,6 +214,12 @@ impl Diagnosis {
 }
 
 impl ClientContext for Diagnosis {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        Ok(self.issuer.as_ref().ok_or("the manifest names no source of tokens")?.token()?)
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode as Code;
         tracing::debug!("kafka: {error}: {reason}");

@@ -5,6 +5,7 @@ pub mod client;
 mod describe;
 pub mod record;
 pub mod state;
+mod token;
 
 pub use broker::{Broker, offsets_of, partition_list};
 pub use describe::TopicInfo;

@@ -7,7 +7,7 @@
 use std::{borrow::Cow, sync::LazyLock};
 
 use memchr::memmem::{Finder, FinderRev};
-use serde::{Deserialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 /// The header of a record that is one piece of a larger one: `i/n`, from 1.
 ///
@@ -17,6 +17,8 @@ pub const PART_HEADER: &str = "part";
 
 #[derive(Debug)]
 pub struct Envelope<'a> {
+    /// As `after`, for an update or a delete. A delete may have only the key's columns.
+    pub before: Option<&'a [u8]>,
     /// Every column of the epoch's schema, in its order. `None` for a delete.
     pub after: Option<&'a [u8]>,
     pub source: Source<'a>,
@@ -44,6 +46,17 @@ pub struct Stamp<'a> {
     /// The only sinks that a re-copied row is for. Empty means all.
     #[serde(borrow, default)]
     pub sinks: Vec<Cow<'a, str>>,
+    pub reread: Option<Reread>,
+}
+
+/// Why a row was read again by itself, and not as part of a whole table.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reread {
+    /// It may have changed in any way since its last record.
+    Keys,
+    /// Only what it looks up has changed.
+    Lookup,
 }
 
 impl<'a> Envelope<'a> {
@@ -61,19 +74,19 @@ impl<'a> Envelope<'a> {
             Some(&member[label.needle().len()..])
         });
         let op = op?.first_chunk()?;
-        let after = match op {
-            b"r\"" | b"c\"" => Some(images.strip_prefix(br#"null,"after":"#)?),
-            b"u\"" => Some(second_image(images)?),
-            b"d\"" if images.ends_with(br#"},"after":null"#) => None,
+        let (before, after) = match op {
+            b"r\"" | b"c\"" => (None, Some(images.strip_prefix(br#"null,"after":"#)?)),
+            b"u\"" => split_images(images).map(|(before, after)| (Some(before), Some(after)))?,
+            b"d\"" => (Some(images.strip_suffix(br#","after":null"#)?), None),
             _ => return None,
         };
         let (source, stamp) = (serde_json::from_slice(source?).ok()?, serde_json::from_slice(stamp?).ok()?);
-        let is_object = after.is_none_or(|image| image.starts_with(b"{") && image.ends_with(b"}"));
-        is_object.then_some(Self { after, source, is_copied: op == b"r\"", stamp })
+        let is_object = before.iter().chain(&after).all(|image| image.starts_with(b"{") && image.ends_with(b"}"));
+        is_object.then_some(Self { before, after, source, is_copied: op == b"r\"", stamp })
     }
 }
 
-fn second_image(images: &[u8]) -> Option<&[u8]> {
+fn split_images(images: &[u8]) -> Option<(&[u8], &[u8])> {
     static SEAM: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"},"after":{"#));
     let seam = SEAM.find(images)?;
     let first_end = if SEAM.find(&images[seam + 1..]).is_none() {
@@ -84,7 +97,7 @@ fn second_image(images: &[u8]) -> Option<&[u8]> {
         values.next()?.ok()?;
         values.byte_offset()
     };
-    images[first_end..].strip_prefix(br#","after":"#)
+    Some((&images[..first_end], images[first_end..].strip_prefix(br#","after":"#)?))
 }
 
 #[cfg(test)]
@@ -110,8 +123,10 @@ mod tests {
         for (old, new) in images.into_iter().flat_map(|old| images.map(|new| (old, new))) {
             for (op, before, after) in [('r', "null", new), ('c', "null", new), ('u', old, new), ('d', old, "null")] {
                 let value = record(op, before, after);
-                let Envelope { after: found, source, is_copied, stamp } = Envelope::parse(value.as_bytes()).unwrap();
+                let Envelope { before: old, after: found, source, is_copied, stamp } =
+                    Envelope::parse(value.as_bytes()).unwrap();
                 assert_eq!((found, is_copied), ((op != 'd').then_some(after.as_bytes()), op == 'r'), "{value}");
+                assert_eq!(old, (before != "null").then_some(before.as_bytes()));
                 assert_eq!((&*source.name, &*source.db, &*source.table), ("s,", r#","op":"d""#, "source"));
                 assert_eq!((source.ts_ms, stamp.version, stamp.epoch, stamp.sinks.len()), (5, 7, 3, 2));
             }

@@ -1,9 +1,11 @@
 //! Which tables a manifest captures, and which target each one goes to.
 
-use syncline_crds::{SyncPipelineSpec, Table, TablePattern, report::Problem};
+use std::collections::BTreeMap;
+
+use syncline_crds::{Layout, Mask, SyncPipelineSpec, Table, TablePattern, report::Problem};
 
 use super::checkpoint::TableState;
-use crate::{schema::Origin, source::TableName};
+use crate::{config::Config, schema::Origin, source::TableName, transform::HashKey};
 
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
 /// gh-ost and pt-online-schema-change name their working tables `_<table><suffix>`.
@@ -23,6 +25,25 @@ impl<'a> Capture<'a> {
                 |it: TablePattern<'_>| !(is_shadow && it.table.contains('*') || is_system && it.database.contains('*'));
             entry.captures(&name.database, &name.table) && TablePattern::parse(&entry.from).is_some_and(is_meant)
         })
+    }
+
+    /// By sink, how it lays the table out, where that is not the default.
+    pub fn layouts(config: &Config, name: &TableName) -> Result<BTreeMap<String, Layout>, Problem> {
+        let (spec, mut layouts) = (&config.pipeline.spec, BTreeMap::new());
+        for sink in &spec.sinks {
+            let mut layout = spec.layout(sink, &name.database, &name.table);
+            if layout.mask.values().any(|mask| *mask == Mask::Hash) {
+                layout.hash_key = Some(HashKey::of(config)?.fingerprint());
+            }
+            layouts.extend((layout != Layout::default()).then(|| (sink.name.clone(), layout)));
+        }
+        Ok(layouts)
+    }
+
+    /// The most rows of the table that may be refreshed in a second.
+    pub(super) fn refresh_rate(self, name: &TableName) -> u32 {
+        let lookups = self.entry(name).into_iter().flat_map(|entry| &entry.lookups);
+        lookups.map(|lookup| lookup.refresh_rows_per_second).min().unwrap_or(u32::MAX).max(1)
     }
 
     /// Whether a new target of this name can receive several origins.

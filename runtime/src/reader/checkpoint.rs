@@ -5,12 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use syncline_crds::Layout;
 
 use super::copy::Work;
 use crate::{
     log::state::{Entry, Place},
-    schema::Origin,
+    schema::{Origin, Schema},
     source::{binlog::Undecided, definition::Definition, gtid::GtidSet, position::Position},
+    transform::Shape,
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -32,6 +34,9 @@ pub struct Checkpoint {
     pub existing_rows_skipped: bool,
     /// The ids in `spec.recopy` that have been taken on.
     pub recopies: BTreeSet<String>,
+    /// The lookups whose dimension's changes are announced, from the position on.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub watched: BTreeSet<String>,
 }
 
 impl Checkpoint {
@@ -77,6 +82,19 @@ pub struct TableState {
     pub is_settled: bool,
     /// Columns that a target may still have, with values that are no longer the source's. In lower case.
     pub dropped_columns: BTreeSet<String>,
+    /// What the epoch's transform makes of that definition, and its layouts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<Shape>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layouts: BTreeMap<String, Layout>,
+}
+
+impl TableState {
+    /// That of the table's records.
+    pub fn published_schema(&self) -> Option<&Schema> {
+        let (_, definition) = self.defined.as_ref()?;
+        Some(self.shape.as_ref().map_or(&definition.schema, |shape| &shape.schema))
+    }
 }
 
 impl Entry for TableState {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::stale::Stale;
 use crate::source::snapshot::{KeyRange, Split};
 
 /// Past these, copying the whole table is the bounded way.
@@ -23,6 +24,8 @@ pub struct Work {
     key_bytes: usize,
     /// By column, the values whose rows a cascade may have changed.
     pub cascaded: BTreeMap<String, BTreeSet<i128>>,
+    #[serde(default, skip_serializing_if = "Stale::is_empty")]
+    pub stale: Stale,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -99,8 +102,9 @@ impl Work {
 
     /// For when ranges and keys no longer mean what they did.
     pub fn start_over(&mut self) {
-        let Self { copy, next, keys, cascaded, .. } = std::mem::take(self);
-        let lost = (!keys.is_empty() || !cascaded.is_empty()).then(|| Order::for_all("SchemaChanged"));
+        let Self { copy, next, keys, cascaded, stale, .. } = std::mem::take(self);
+        let lost =
+            (!keys.is_empty() || !cascaded.is_empty() || !stale.is_empty()).then(|| Order::for_all("SchemaChanged"));
         for order in copy.map(|copy| copy.order).into_iter().chain(next).chain(lost) {
             self.order(order);
         }
@@ -137,7 +141,7 @@ impl Work {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.copy.is_none() && self.keys.is_empty() && self.cascaded.is_empty()
+        self.copy.is_none() && self.keys.is_empty() && self.cascaded.is_empty() && self.stale.is_empty()
     }
 }
 

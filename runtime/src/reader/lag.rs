@@ -115,6 +115,7 @@ impl LagMonitor {
             name: topics.name.clone(),
             partitions: topics.data.partitions,
             rows_per_second,
+            retention_seconds: topics.retention_seconds,
             sinks: sinks.collect(),
         })
     }
@@ -123,9 +124,8 @@ impl LagMonitor {
     fn committed(&mut self, config: &Config, topics: &Topics, sink: &str) -> Result<Vec<i64>, Problem> {
         let group = config.pipeline.consumer_group(sink);
         if !self.groups.contains_key(sink) {
-            let consumer =
-                client::assigned_consumer_settings(config, &group)?.create_with_context(Diagnosis::new(config));
-            self.groups.insert(sink.to_owned(), consumer.map_err(client::invalid_settings)?);
+            let settings = client::assigned_consumer_settings(config, &group)?;
+            self.groups.insert(sink.to_owned(), client::create(config, &settings, Diagnosis::new(config))?);
         }
         let consumer = &self.groups[sink];
         while consumer.poll(Duration::ZERO).is_some() {}

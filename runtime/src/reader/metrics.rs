@@ -15,9 +15,11 @@ type Seconds = Gauge<f64, AtomicU64>;
 pub struct Metrics {
     rows: Family<Labels, Counter>,
     behind: Family<Labels, Seconds>,
+    binlog_left: Family<Labels, Seconds>,
     running: Family<Labels, Gauge>,
     lag_rows: Family<Labels, Gauge>,
     lag_seconds: Family<Labels, Seconds>,
+    retention_left: Family<Labels, Seconds>,
 }
 
 impl Metrics {
@@ -32,7 +34,15 @@ impl Metrics {
             "The age of the oldest of those records",
             it.lag_seconds.clone(),
         );
+        let help = "Until MySQL may purge the binlog that the reader needs next";
+        registry.register("syncline_reader_binlog_left_seconds", help, it.binlog_left.clone());
+        let help = "Until Kafka may drop the oldest record that the sink does not have";
+        registry.register("syncline_sink_retention_left_seconds", help, it.retention_left.clone());
         it
+    }
+
+    pub(super) fn set_binlog_left(&self, source: &str, seconds: Option<u64>) {
+        self.binlog_left.get_or_create(&of_source(source)).set(seconds.map_or(f64::INFINITY, |it| it as f64));
     }
 
     pub(super) fn add_rows(&self, source: &str, rows: u64) {
@@ -49,6 +59,9 @@ impl Metrics {
 
     pub(super) fn set_lag(&self, topic: &TopicReport) {
         for sink in &topic.sinks {
+            let oldest = sink.partitions.iter().map(|lag| lag.seconds).fold(0.0, f64::max);
+            let left = topic.retention_seconds.map_or(f64::INFINITY, |kept| (kept as f64 - oldest).max(0.0));
+            self.retention_left.get_or_create(&vec![("sink", sink.sink.clone())]).set(left);
             for (partition, lag) in sink.partitions.iter().enumerate() {
                 let labels = vec![("sink", sink.sink.clone()), ("partition", partition.to_string())];
                 self.lag_rows.get_or_create(&labels).set(lag.rows as i64);

@@ -11,6 +11,7 @@ mod lag;
 mod metrics;
 mod output;
 mod session;
+mod stale;
 mod table;
 pub mod topics;
 mod workers;
@@ -27,9 +28,14 @@ use syncline_crds::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::{capture::Capture, metrics::Metrics};
-use self::{checkpoint::Checkpoint, lag::LagMonitor, session::Session, topics::Topics};
-use crate::{config::Config, telemetry::Shared};
+pub use self::{
+    capture::Capture,
+    checkpoint::{Checkpoint, TableState, TableWork},
+    metrics::Metrics,
+    session::DimensionChange,
+};
+use self::{lag::LagMonitor, session::Session, topics::Topics};
+use crate::{config::Config, log::state::Verified, telemetry::Shared};
 
 const MONITOR_PERIOD: Duration = Duration::from_millis(500);
 /// With every sink caught up and no new checkpoint, the brokers are asked only this often.
@@ -40,6 +46,8 @@ const FENCED_PAUSE: Duration = Duration::from_secs(30);
 pub struct Reader {
     source: String,
     report: Shared<ReaderReport>,
+    /// When a session last worked out the report's `binlog_seconds_left`.
+    binlog_reckoned: Shared<Instant>,
     metrics: Metrics,
 }
 
@@ -49,6 +57,7 @@ struct Context<'a> {
     source: &'a Source,
     topics: &'a Topics,
     report: &'a Shared<ReaderReport>,
+    binlog_reckoned: &'a Shared<Instant>,
     metrics: &'a Metrics,
     /// How many rows copies have written since the sinks' lag was last measured.
     copied_since_lag: Shared<u64>,
@@ -58,7 +67,7 @@ struct Context<'a> {
 impl Reader {
     pub fn new(source: &str, metrics: &Metrics) -> Self {
         let report = Shared::new(ReaderReport { source: source.into(), ..ReaderReport::default() });
-        Self { source: source.into(), report, metrics: metrics.clone() }
+        Self { source: source.into(), report, binlog_reckoned: Shared::new(Instant::now()), metrics: metrics.clone() }
     }
 
     pub fn report(&self) -> ReaderReport {
@@ -68,6 +77,10 @@ impl Reader {
             .source_problem
             .take_if(|problem| ["Kafka", "Topic", "State"].iter().any(|it| problem.reason.starts_with(it)));
         report.topic_problem = of_kafka.or(report.topic_problem);
+        // The binlog ages all the more while no session reads it.
+        let since = self.binlog_reckoned.lock().elapsed().as_secs();
+        report.binlog_seconds_left = report.binlog_seconds_left.map(|left| left.saturating_sub(since));
+        self.metrics.set_binlog_left(&self.source, report.binlog_seconds_left);
         report
     }
 
@@ -85,6 +98,7 @@ impl Reader {
                         source,
                         topics: &topics,
                         report,
+                        binlog_reckoned: &self.binlog_reckoned,
                         metrics,
                         copied_since_lag: Shared::default(),
                         stop,
@@ -120,6 +134,7 @@ impl Context<'_> {
             let rest =
                 if measured.as_ref().is_ok_and(lag::is_at_rest) { RESTING_MONITOR_PERIOD } else { Duration::ZERO };
             let (mut report, measured_at) = (self.report.lock(), Instant::now());
+            report.verification = self.topics.state.get::<Verified>("").ok().flatten().map(|it| it.report);
             match measured {
                 Ok(topic) => {
                     self.metrics.set_lag(&topic);

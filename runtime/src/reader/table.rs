@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,6 +24,7 @@ use crate::{
         definition::Definition,
         snapshot::{Selection, Selector},
     },
+    transform::Transform,
 };
 
 /// How many bytes of keys may be noted for one table before its jobs are given up and run again.
@@ -71,6 +73,14 @@ pub struct Table {
     pub copy_problem: Option<Problem>,
     /// Nothing that failed is tried again before this.
     pub retry_at: Instant,
+    /// Why the transform fails on some of the rows in `work.keys`, and when they are next tried.
+    pub held_problem: Option<Problem>,
+    pub held_until: Instant,
+    /// There is no room for more of them, so the other jobs wait as well.
+    pub is_blocked: bool,
+    /// No rows are refreshed before this.
+    pub refresh_at: Instant,
+    pub transform: Option<Rc<Transform>>,
     pub mapping: Option<Arc<Mapping>>,
     pub selector: Option<Arc<Selector>>,
     pub jobs: Jobs,
@@ -91,6 +101,11 @@ impl Table {
             problem: None,
             copy_problem: None,
             retry_at: Instant::now(),
+            held_problem: None,
+            held_until: Instant::now(),
+            is_blocked: false,
+            refresh_at: Instant::now(),
+            transform: None,
             mapping: None,
             selector: None,
             jobs: Jobs::default(),
@@ -111,7 +126,7 @@ impl Table {
 
     /// Drops all that was worked out from the definition, the jobs under way included.
     pub fn forget_derived(&mut self) {
-        (self.mapping, self.selector, self.copy_problem) = (None, None, None);
+        (self.mapping, self.selector, self.copy_problem, self.held_problem) = (None, None, None, None);
         self.jobs.abandon();
     }
 
@@ -135,6 +150,18 @@ impl Table {
 
     pub fn retry_later(&mut self) {
         self.retry_at = Instant::now() + RETRY_PERIOD;
+    }
+
+    pub fn hold_jobs(&mut self, is_blocked: bool) {
+        (self.held_until, self.is_blocked) = (Instant::now() + RETRY_PERIOD, is_blocked);
+    }
+
+    /// The name under which sinks have every row's value of this column, unchanged.
+    pub fn published_name<'a>(&'a self, column: &'a str) -> Option<&'a str> {
+        match &self.transform {
+            Some(transform) => transform.passes(self.definition()?.schema.position(column)?),
+            None => self.state.shape.is_none().then_some(column),
+        }
     }
 
     pub fn take_changes(&mut self) -> impl Iterator<Item = Change> + use<> {

@@ -34,6 +34,7 @@ pub(super) struct Topics {
     pub name: String,
     pub data: TopicInfo,
     pub max_message_bytes: usize,
+    pub retention_seconds: Option<u64>,
     /// Something wrong that does not keep rows from flowing.
     pub standing_problem: Option<Problem>,
 }
@@ -64,7 +65,11 @@ impl Topics {
             _ => None,
         };
         let max_message_bytes = admin.setting(&name, "max.message.bytes")?.parse().unwrap_or(1 << 20);
-        Ok(Self { broker: admin.broker, state, name, data, max_message_bytes, standing_problem })
+        let retention_seconds = admin.setting(&name, "retention.ms")?.parse().ok().map(|millis: u64| millis / 1000);
+        for topic in pipeline.spec.sinks.iter().filter_map(|sink| pipeline.dead_letter_topic(sink)) {
+            admin.ensure(&topic, 1, [("retention.ms".into(), kafka.retention.0.as_millis().to_string())].into())?;
+        }
+        Ok(Self { broker: admin.broker, state, name, data, max_message_bytes, retention_seconds, standing_problem })
     }
 
     pub fn are_unchanged(&self) -> Result<bool, Problem> {
@@ -138,8 +143,7 @@ struct Admin<'a> {
 
 impl<'a> Admin<'a> {
     fn new(config: &'a Config) -> Result<Self, Problem> {
-        let client =
-            client::settings(config)?.create_with_context(Diagnosis::new(config)).map_err(client::invalid_settings)?;
+        let client = client::create(config, &client::settings(config)?, Diagnosis::new(config))?;
         Ok(Self { pipeline: &config.pipeline, broker: Arc::new(Broker::new(config)?), client })
     }
 

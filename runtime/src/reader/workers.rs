@@ -20,7 +20,7 @@ use crate::{
         Server,
         gtid::GtidSet,
         position::FilePosition,
-        snapshot::{self, Chunk, Failure, KeyRange, Reading, Selection, Selector, Split},
+        snapshot::{self, Bound, Chunk, Failure, KeyRange, Matching, Reading, Selection, Selector, Split},
     },
     telemetry::Shared,
 };
@@ -32,6 +32,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(5);
 pub enum Task {
     Split { range: KeyRange, rows: u64, count: usize },
     Read(Selection),
+    Refresh { matching: Matching, rows: u64 },
 }
 
 pub struct Job {
@@ -44,7 +45,8 @@ pub struct Job {
 
 pub enum Product {
     Split(Split),
-    Chunk(Chunk),
+    /// For a refresh, with where its rows end unless they are the last.
+    Chunk(Chunk, Option<Bound>),
 }
 
 pub struct Outcome {
@@ -58,13 +60,14 @@ pub struct Outcome {
 pub struct Workers(mpsc::Sender<Job>);
 
 impl Workers {
-    pub fn start(count: u32, server: &Arc<Server>, inbox: &Sender) -> Self {
+    /// They read the replica, if there is one, and always ask `server` where the binlog ends.
+    pub fn start(count: u32, server: &Arc<Server>, replica: Option<&Arc<Server>>, inbox: &Sender) -> Self {
         let (sender, jobs) = mpsc::channel();
         let jobs = Shared::new(jobs);
         for _ in 0..count.max(1) {
-            let (jobs, server, inbox) = (jobs.clone(), server.clone(), inbox.clone());
+            let (jobs, server, replica, inbox) = (jobs.clone(), server.clone(), replica.cloned(), inbox.clone());
             stage("copy", move || {
-                if let Err(problem) = work(&jobs, &server, &inbox) {
+                if let Err(problem) = work(&jobs, &server, replica.as_deref(), &inbox) {
                     let _ = inbox.send(Mail::Broken(problem));
                 }
             });
@@ -78,27 +81,41 @@ impl Workers {
     }
 }
 
-fn work(jobs: &Shared<Receiver<Job>>, server: &Server, inbox: &Sender) -> Result<(), Problem> {
-    let mut kept: Option<(Conn, Instant)> = None;
+fn work(
+    jobs: &Shared<Receiver<Job>>,
+    writer: &Server,
+    replica: Option<&Server>,
+    inbox: &Sender,
+) -> Result<(), Problem> {
+    let server = replica.unwrap_or(writer);
+    let mut kept: Option<(Conn, Option<Conn>, Instant)> = None;
     loop {
         let received = jobs.lock().recv_timeout(IDLE_CONNECTION);
-        kept.take_if(|(_, last_used)| last_used.elapsed() >= IDLE_CONNECTION);
+        kept.take_if(|(.., last_used)| last_used.elapsed() >= IDLE_CONNECTION);
         let job = match received {
             Ok(job) => job,
             Err(RecvTimeoutError::Timeout) => continue,
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         };
-        let mut connection = kept.take().map_or_else(|| server.connect(snapshot::READ_TIMEOUT), |(it, _)| Ok(it))?;
-        let mut reading = Reading { connection: &mut connection, selector: &job.selector, passed: job.passed.as_ref() };
+        let connect = |server: &Server| server.connect(snapshot::READ_TIMEOUT);
+        let (mut connection, mut to_writer) = match kept.take() {
+            Some((connection, to_writer, _)) => (connection, to_writer),
+            None => (connect(server)?, replica.map(|_| connect(writer)).transpose()?),
+        };
+        let mut reading =
+            Reading { connection: &mut connection, server, selector: &job.selector, passed: job.passed.as_ref() };
         let result = match &job.task {
             Task::Split { range, rows, count } => reading.split(range.clone(), *rows, *count).map(Product::Split),
-            Task::Read(selection) => reading.read(selection).map(Product::Chunk),
+            Task::Read(selection) => reading.read(selection).map(|chunk| Product::Chunk(chunk, None)),
+            Task::Refresh { matching, rows } => {
+                reading.read_matching(matching, *rows).map(|(chunk, end)| Product::Chunk(chunk, end))
+            }
         };
         if result.is_err() {
-            connection = server.connect(snapshot::READ_TIMEOUT)?;
+            connection = connect(server)?;
         }
-        let head = server.head(&mut connection)?.file;
-        kept = Some((connection, Instant::now()));
+        let head = writer.head(to_writer.as_mut().unwrap_or(&mut connection))?.file;
+        kept = Some((connection, to_writer, Instant::now()));
         inbox.send(Mail::Job(Box::new(Outcome { job, result, head })))?;
     }
 }

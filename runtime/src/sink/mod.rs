@@ -4,10 +4,19 @@
 //! Every call may be repeated, or overtaken by a later one, without harm: a sink applies rows and deletes by version.
 //! No text that a sink returns holds a row's key or values.
 
+mod clickhouse;
 mod doris;
 mod elasticsearch;
+mod epoch;
+mod hbase;
 mod http;
+mod mapper;
+mod redis;
 mod row;
+mod sql;
+pub mod stored;
+mod target;
+mod template;
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,8 +26,14 @@ use serde_json::{Number, Value};
 use syncline_crds::{SinkKind, SyncPipeline, TablePattern, report::Problem};
 use uuid::Uuid;
 
-pub use self::row::Row;
-use crate::{config::Config, log::state::Epoch};
+pub use self::{
+    epoch::SinkEpoch,
+    mapper::{Change, Expansion, Mapper, Place, Write},
+    row::{Dates, Row},
+    stored::{Cursor, Stored, Wanted},
+    target::{Target, Traits},
+};
+use crate::config::Config;
 
 /// What the names of the columns that we add start with.
 pub const OWN_PREFIX: &str = "_syncline_";
@@ -26,11 +41,16 @@ const VERSION: &str = "_syncline_version";
 const ORIGIN: &str = "_syncline_origin";
 /// Versions are microseconds since 1970, so a row with a lower one is another writer's.
 const LOWEST_OWN_VERSION: u64 = 1_000_000_000_000_000;
+/// The reason of a store that asks for fewer requests. Loaders slow down, and report it only if that does not help.
+pub const THROTTLING: &str = "SinkThrottling";
 
 pub fn open(config: &Config, sink: &syncline_crds::Sink) -> Result<Arc<dyn Sink>, Problem> {
     Ok(match sink.kind() {
         Some(SinkKind::Doris(spec)) => Arc::new(doris::Doris::new(config, sink, spec)?),
         Some(SinkKind::Elasticsearch(spec)) => Arc::new(elasticsearch::Elasticsearch::new(config, sink, spec)?),
+        Some(SinkKind::Redis(spec)) => Arc::new(redis::Redis::new(config, sink, spec)?),
+        Some(SinkKind::ClickHouse(spec)) => Arc::new(clickhouse::ClickHouse::new(config, sink, spec)?),
+        Some(SinkKind::HBase(spec)) => Arc::new(hbase::HBase::new(config, sink, spec)?),
         None => return Err(Problem::stalled("InvalidManifest", format!("sink {} must name one store", sink.name))),
     })
 }
@@ -38,10 +58,34 @@ pub fn open(config: &Config, sink: &syncline_crds::Sink) -> Result<Arc<dyn Sink>
 #[async_trait]
 pub trait Sink: Send + Sync {
     /// How long a target rests between two batches that are not full, unless the manifest says.
-    fn default_wait(&self) -> Duration;
+    fn default_wait(&self) -> Duration {
+        Duration::ZERO
+    }
 
-    /// Whether one request can hold rows for several targets.
-    fn mixes_targets(&self) -> bool;
+    /// The rows of targets with the same channel can share a request, which is given that channel.
+    fn channel(&self, target: &Target) -> String {
+        target.name.clone()
+    }
+
+    /// A longer id becomes a hash.
+    fn max_id_bytes(&self) -> usize {
+        32_000
+    }
+
+    /// Whether its encoder works out `{_key}` by itself for a row that comes with no id.
+    fn writes_default_ids(&self) -> bool {
+        false
+    }
+
+    /// Whether the store itself has tables or indices. If not, another writer's rows are there without a target.
+    fn has_targets(&self) -> bool {
+        true
+    }
+
+    /// Whether the store is meant to forget rows.
+    fn rows_expire(&self) -> bool {
+        false
+    }
 
     /// A target's name, fitted to the store's rules.
     fn name_of(&self, target: &str) -> String;
@@ -64,21 +108,61 @@ pub trait Sink: Send + Sync {
     /// Creates or extends the target, destroying nothing. `false` means that the store is still at it: call again.
     async fn prepare(&self, target: &Target) -> Result<bool, Failure>;
 
+    /// Of a target that is prepared.
+    async fn traits(&self, _: &Target) -> Result<Traits, Failure> {
+        Ok(Traits::default())
+    }
+
+    /// For `syncline check`: what `prepare` would change, and the columns that would not hold every value.
+    async fn review(&self, _: &Target) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// A target that was just created is about to get a whole table's rows.
+    async fn begin_fill(&self, _: &Target) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// The target has a whole copy. Called again and again, whether or not `begin_fill` was.
+    async fn finish(&self, _: &Target, _is_approved: bool) -> Result<Finish, Failure> {
+        Ok(Finish::Done)
+    }
+
+    /// The next page of the origin's rows. A row that is there throughout is met at least once.
+    async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure>;
+
+    /// At least those of these rows that the target has, as of every write acknowledged so far.
+    async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure>;
+
     /// Among the origin's rows; 0 if there are none.
-    async fn highest_version(&self, target: &Target) -> Result<u64, Failure>;
+    async fn highest_version(&self, target: &Target) -> Result<u64, Failure> {
+        let mut highest = 0;
+        stored::each_page(self, target, |page| highest = page.iter().map(|row| row.version).fold(highest, u64::max))
+            .await?;
+        Ok(highest)
+    }
 
     /// Counts what a sweep would remove.
-    async fn count_older(&self, target: &Target, older_than: u64) -> Result<Older, Failure>;
+    async fn count_older(&self, target: &Target, older_than: u64) -> Result<Older, Failure> {
+        stored::count_older(self, target, older_than).await
+    }
 
     /// Removes the origin's rows below the version, but none rewritten meanwhile. `false` means that more remain.
-    async fn sweep(&self, target: &Target, older_than: u64) -> Result<bool, Failure>;
+    async fn sweep(&self, target: &Target, older_than: u64) -> Result<bool, Failure> {
+        stored::sweep(self, target, older_than).await.map(|()| true)
+    }
 
     /// The first of the origin's rows that match, in order of version: each its version and its key's values.
-    async fn find(&self, target: &Target, search: &Search<'_>) -> Result<Vec<(u64, Vec<Value>)>, Failure>;
+    async fn find(&self, target: &Target, search: &Search<'_>) -> Result<Vec<(u64, Vec<Value>)>, Failure> {
+        stored::find(self, target, search).await
+    }
 
-    async fn drop_columns(&self, target: &Target, columns: &[&str]) -> Result<Dropped, Failure>;
+    async fn drop_columns(&self, _: &Target, _columns: &[&str]) -> Result<Dropped, Failure> {
+        Ok(Dropped::OnceRewritten)
+    }
 
-    async fn drop_target(&self, target: &Target) -> Result<(), Failure>;
+    /// No row of the origin has a version of `older_than` or above.
+    async fn drop_target(&self, target: &Target, older_than: u64) -> Result<(), Failure>;
 }
 
 /// Turns the rows of one epoch into pieces of a request's body, which can be joined in any order.
@@ -87,38 +171,10 @@ pub trait Encoder {
     fn encode(&self, row: &Row<'_>, body: &mut Vec<u8>) -> Result<u64, String>;
 }
 
-/// Where one epoch's rows go.
-pub struct Target {
-    /// As the store knows it.
-    pub name: String,
-    pub epoch: Epoch,
-}
-
-impl Target {
-    pub fn new(sink: &dyn Sink, epoch: &Epoch) -> Self {
-        Self { name: sink.name_of(&epoch.target), epoch: epoch.clone() }
-    }
-
-    /// What tells this origin's rows from the others', in a merged target.
-    fn origin(&self) -> Option<String> {
-        self.epoch.merged.then(|| self.epoch.origin.to_string())
-    }
-
-    fn wrong_kind(&self) -> Failure {
-        let (has, needs) = if self.epoch.merged { ("one table", "several") } else { ("several tables", "one") };
-        Failure::Refused(format!(
-            "{} was made for the rows of {has}, and is now to hold those of {needs}. Remove it, so that it is made \
-             anew, or choose another name with tables[].to",
-            self.name
-        ))
-    }
-}
-
 pub struct Request {
     /// The same for every attempt at the same body, and for no other.
     pub id: Uuid,
-    /// Empty where the sink mixes targets.
-    pub target: String,
+    pub channel: String,
     pub body: Bytes,
     pub rows: usize,
 }
@@ -129,6 +185,10 @@ pub enum Failure {
     Unavailable(Problem),
     /// Trying again will not help this table. The cause and the fix.
     Refused(String),
+    /// Trying again will not help this row, or at least one of the request's. The column, the cause and the fix.
+    BadRow(String),
+    /// Another writer has given the row this version, which is above any of ours.
+    VersionAhead(u64),
     /// The target is not there.
     Missing,
     /// Worth trying again in smaller requests. The store's limit.
@@ -139,7 +199,11 @@ impl Failure {
     pub fn into_problem(self) -> Problem {
         match self {
             Self::Unavailable(problem) => problem,
-            Self::Refused(cause) => Problem::stalled("SinkRefused", cause),
+            Self::Refused(cause) | Self::BadRow(cause) => Problem::stalled("SinkRefused", cause),
+            Self::VersionAhead(_) => Problem::stalled(
+                "VersionsAhead",
+                "another writer has given documents versions that Syncline can't pass. Rebuild with a new index.revision",
+            ),
             Self::Missing => Problem::transient("TargetMissing", "its target is not there"),
             Self::TooLarge(limit) => {
                 Problem::stalled("RowTooLarge", format!("a row is larger than the sink takes. Raise {limit}"))
@@ -162,7 +226,16 @@ pub enum Standing {
     Ready,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finish {
+    Done,
+    /// Readers now see this target in place of another.
+    Swapped(String),
+    /// What would be destroyed.
+    NeedsApproval(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Older {
     pub rows: u64,
     /// Those of them that another writer put there.
@@ -176,6 +249,19 @@ pub struct Search<'a> {
     pub limit: usize,
 }
 
+impl Search<'_> {
+    /// In SQL.
+    fn condition(&self, quoted_column: &str) -> String {
+        let (values, versions) = (self.values.iter().map(ToString::to_string).collect::<Vec<_>>(), &self.versions);
+        format!(
+            "{quoted_column} IN ({}) AND {VERSION} >= {} AND {VERSION} < {}",
+            values.join(","),
+            versions.start,
+            versions.end
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dropped {
     Gone,
@@ -185,23 +271,39 @@ pub enum Dropped {
     OnceRewritten,
 }
 
-/// One target's name for each entry of `spec.tables`, as far as it can be told without the source.
-fn expected_targets(pipeline: &SyncPipeline) -> impl Iterator<Item = String> {
-    pipeline.spec.tables.iter().filter_map(|table| {
-        let pattern = TablePattern::parse(&table.from)?;
-        Some(table.target(pattern.database, pattern.table))
-    })
+/// One target's name for each entry of `spec.tables` that the sink takes, as far as it can be told without the source.
+fn expected_targets(pipeline: &SyncPipeline, sink: &syncline_crds::Sink) -> Vec<String> {
+    let target = |table: &syncline_crds::Table| {
+        let TablePattern { database, table: name } = TablePattern::parse(&table.from)?;
+        let layout = pipeline.spec.layout(sink, database, name);
+        (!layout.skipped && layout.to.is_none()).then(|| table.target(database, name))
+    };
+    let own = sink.tables.iter().filter_map(|entry| Some(entry.to.as_ref()?.split('{').next()?.to_owned()));
+    pipeline.spec.tables.iter().filter_map(target).chain(own.filter(|name| !name.is_empty())).collect()
 }
 
 #[cfg(test)]
 pub mod fixtures {
     use super::*;
-    use crate::schema::{Column, ColumnKind, Origin, Schema};
+    use crate::{
+        config::Manifest,
+        log::state::Epoch,
+        schema::{Column, ColumnKind, Origin, Schema},
+    };
 
     pub const INT: ColumnKind = ColumnKind::Integer { bytes: 4, unsigned: false };
 
     /// Target `t` of `shop/db.t`, whose first `key` columns are its key.
     pub fn target(key: usize, columns: &[(&str, ColumnKind)]) -> Target {
+        laid_out(key, columns, serde_json::json!({})).1
+    }
+
+    /// The same in an Elasticsearch sink with this layout.
+    pub fn laid_out(key: usize, columns: &[(&str, ColumnKind)], layout: Value) -> (Arc<dyn Sink>, Target) {
+        let manifest = "{apiVersion: syncline.dev/v1alpha1, kind: SyncPipeline, metadata: {name: p}, spec: {sources: [], \
+            tables: [], kafka: {bootstrapServers: []}, sinks: [{name: s, elasticsearch: {url: 'http://localhost'}}]}}";
+        let config = Manifest::parse(manifest, Default::default()).unwrap().resolve();
+        let spec = &config.pipeline.spec.sinks[0];
         let columns =
             columns.iter().map(|(name, kind)| Column { name: (*name).into(), kind: kind.clone(), nullable: true });
         let epoch = Epoch {
@@ -211,15 +313,21 @@ pub mod fixtures {
             merged: false,
             schema: Schema { columns: columns.collect(), key: (0..key).collect() },
             partitions: 1,
+            looked_up: Vec::new(),
+            layouts: [("s".into(), serde_json::from_value(layout).unwrap())].into(),
         };
-        Target { name: "t".into(), epoch }
+        let sink = open(&config, spec).unwrap();
+        let target = Target::new(&*sink, &SinkEpoch::new(epoch, spec));
+        (sink, target)
     }
 
     /// The body for one row of version 7, and how many dates became NULL.
     pub fn encode(encoder: &dyn Encoder, key: &str, after: Option<&str>) -> Result<(String, u64), String> {
         let mut body = Vec::new();
-        let nulled =
-            encoder.encode(&Row { key: key.as_bytes(), after: after.map(str::as_bytes), version: 7 }, &mut body)?;
+        let nulled = encoder.encode(
+            &Row { key: key.as_bytes(), after: after.map(str::as_bytes), version: 7, ..Row::default() },
+            &mut body,
+        )?;
         Ok((String::from_utf8(body).unwrap(), nulled))
     }
 }

@@ -1,156 +1,248 @@
-//! Passes a row's JSON on as bytes, changing only the dates that no store can hold.
+//! Passes a row's JSON on as bytes, changing only its dates: to the store's zone, or to NULL if it can't hold them.
 
-use std::ops::Range;
+use std::{ops::Range, ops::RangeInclusive};
 
-use super::{ORIGIN, Target, VERSION};
-use crate::schema::ColumnKind;
+use bytes::{Buf, BufMut};
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+
+use super::{Encoder, ORIGIN, Target, VERSION};
+use crate::{json, schema::ColumnKind, value};
 
 /// One change, in the JSON of its record.
+#[derive(Default)]
 pub struct Row<'a> {
     /// An array: the origin, then the key's values.
     pub key: &'a [u8],
+    /// For a delete, every column of the row, where the store's key needs more than the row's.
+    pub before: Option<&'a [u8]>,
     /// `None` for a delete.
     pub after: Option<&'a [u8]>,
     pub version: u64,
+    /// In a store that has ids, unless it writes the default ones itself.
+    pub id: Option<&'a [u8]>,
+    pub routing: Option<&'a str>,
 }
 
-impl<'a> Row<'a> {
-    /// The origin, then each of the key's values.
-    pub(super) fn key_items(&self) -> impl Iterator<Item = &'a [u8]> {
-        items(self.key).map(|item| &self.key[item])
+/// For bodies that are not sent as they are: appends a piece after its length.
+pub fn put_piece(body: &mut Vec<u8>, piece: &[u8]) {
+    body.put_u32(piece.len() as u32);
+    body.put_slice(piece);
+}
+
+pub fn take_piece<'a>(body: &mut &'a [u8]) -> &'a [u8] {
+    let length = body.get_u32() as usize;
+    body.split_off(..length).expect("a piece follows its length")
+}
+
+/// How a store takes dates. By default, as records have them.
+#[derive(Clone, Default)]
+pub struct Dates {
+    /// A TIMESTAMP is written as this zone's clock, with no `Z`.
+    timestamps: Option<TimeZone>,
+    /// A DATETIME is written with this zone's offset.
+    datetimes: Option<TimeZone>,
+    years: Option<RangeInclusive<i16>>,
+}
+
+impl Dates {
+    pub fn in_zone(zone: TimeZone) -> Self {
+        Self { timestamps: Some(zone), ..Self::default() }
     }
-}
 
-/// Where each element of an array lies, or each name and each value of an object. There is no white space to skip.
-fn items(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let mut at = 1;
-    std::iter::from_fn(move || {
-        let (start, mut depth) = (at, 0);
-        loop {
-            match *json.get(at)? {
-                b'"' => at = string_end(json, at)?,
-                b'[' | b'{' => depth += 1,
-                b']' | b'}' if depth > 0 => depth -= 1,
-                b',' | b':' | b']' | b'}' if depth == 0 => break,
-                _ => {}
+    pub fn with_offsets(zone: Option<TimeZone>) -> Self {
+        Self { datetimes: zone, ..Self::default() }
+    }
+
+    pub fn of(self, target: &Target) -> Self {
+        Self { years: target.traits.has_few_years.then_some(1900..=2299), ..self }
+    }
+
+    /// Whether a quoted date, with or without a time, names a day that the calendar and the store have.
+    pub fn holds(&self, quoted: &[u8]) -> bool {
+        let number = |digits: Range<usize>| str::from_utf8(quoted.get(digits)?).ok()?.parse::<i16>().ok();
+        match (number(1..5), number(6..8), number(9..11)) {
+            // MySQL's calendar, and Doris's, has no leap day in year 0.
+            (Some(0), Some(2), Some(29)) => false,
+            (Some(year), Some(month), Some(day)) => {
+                self.years.as_ref().is_none_or(|years| years.contains(&year))
+                    && jiff::civil::Date::new(year, month as i8, day as i8).is_ok()
             }
-            at += 1;
+            _ => false,
         }
-        at += 1;
-        Some(start..at - 1).filter(|item| !item.is_empty())
-    })
-}
+    }
 
-/// The position of the quote that closes the one at `at`.
-fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += 1 + memchr::memchr2(b'"', b'\\', json.get(at + 1..)?)?;
-        if json[at] == b'"' {
-            return Some(at);
+    /// Returns whether the store holds it.
+    pub fn write(&self, quoted: &[u8], body: &mut Vec<u8>) -> bool {
+        const WHOLE_SECONDS: usize = r#""2025-01-31T08:00:00""#.len();
+        if !self.holds(quoted) {
+            body.extend_from_slice(json::NULL);
+            return false;
         }
-        at += 1;
+        match (quoted.strip_suffix(b"Z\""), &self.timestamps, &self.datetimes) {
+            (Some(utc), Some(zone), _) if *zone == TimeZone::UTC => body.extend(utc.iter().chain(b"\"")),
+            (Some(utc), Some(zone), _) => {
+                let instant: Timestamp = json::text(quoted).and_then(|text| text.parse().ok()).unwrap_or_default();
+                let digits = utc.len().saturating_sub(WHOLE_SECONDS) as u8;
+                body.extend(json::quoted(&value::clock(zone.to_datetime(instant), digits)));
+            }
+            (None, _, Some(zone)) if quoted.len() >= WHOLE_SECONDS => {
+                let local: DateTime = json::text(quoted).and_then(|text| text.parse().ok()).unwrap_or_default();
+                let (jiff::tz::AmbiguousOffset::Unambiguous { offset }
+                | jiff::tz::AmbiguousOffset::Gap { before: offset, .. }
+                | jiff::tz::AmbiguousOffset::Fold { before: offset, .. }) = zone.to_ambiguous_timestamp(local).offset();
+                let (sign, minutes) = (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs() / 60);
+                body.extend_from_slice(&quoted[..quoted.len() - 1]);
+                body.extend(format!("{sign}{:02}:{:02}\"", minutes / 60, minutes % 60).bytes());
+            }
+            _ => body.extend_from_slice(quoted),
+        }
+        true
     }
-}
-
-pub fn is_date(kind: &ColumnKind) -> bool {
-    matches!(kind, ColumnKind::Date | ColumnKind::DateTime { .. } | ColumnKind::Timestamp { .. })
-}
-
-/// Whether a quoted date, with or without a time, names a day that the calendar has.
-pub fn is_real_date(quoted: &[u8]) -> bool {
-    let number = |digits: Range<usize>| str::from_utf8(quoted.get(digits)?).ok()?.parse::<i16>().ok();
-    match (number(1..5), number(6..8), number(9..11)) {
-        // MySQL's calendar, and Doris's, has no leap day in year 0.
-        (Some(0), Some(2), Some(29)) => false,
-        (Some(year), Some(month), Some(day)) => jiff::civil::Date::new(year, month as i8, day as i8).is_ok(),
-        _ => false,
-    }
-}
-
-/// What a store does with the `Z` that ends a TIMESTAMP.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Zone {
-    Kept,
-    Removed,
 }
 
 /// Writes an epoch's rows as objects that also hold our own columns.
 pub struct Objects {
     /// For each column up to the last date, whether it is one.
-    dates: Vec<bool>,
-    zone: Zone,
+    is_date: Vec<bool>,
+    dates: Dates,
     /// All that lies between the last column and the version.
     own_columns: String,
 }
 
 impl Objects {
-    pub fn new(target: &Target, zone: Zone) -> Self {
-        let mut dates: Vec<_> = target.epoch.schema.columns.iter().map(|column| is_date(&column.kind)).collect();
-        dates.truncate(dates.iter().rposition(|date| *date).map_or(0, |last| last + 1));
+    pub fn new(target: &Target, dates: Dates) -> Self {
+        let mut is_date: Vec<_> = target.epoch.schema.columns.iter().map(|column| column.kind.is_date()).collect();
+        is_date.truncate(is_date.iter().rposition(|date| *date).map_or(0, |last| last + 1));
         let origin = target.origin().map(|origin| format!(",\"{ORIGIN}\":{}", serde_json::Value::from(origin)));
-        Self { dates, zone, own_columns: format!("{},\"{VERSION}\":", origin.unwrap_or_default()) }
+        Self { is_date, dates: dates.of(target), own_columns: format!("{},\"{VERSION}\":", origin.unwrap_or_default()) }
     }
 
-    /// Writes the object without its closing brace, and returns how many dates became NULL.
-    pub fn write_columns(&self, object: &[u8], body: &mut Vec<u8>) -> u64 {
+    /// Returns how many dates became NULL.
+    pub fn write_row(&self, object: &[u8], version: u64, body: &mut Vec<u8>) -> u64 {
+        let nulled = self.write_columns(object, body);
+        self.write_own_columns(version, body);
+        body.push(b'}');
+        nulled
+    }
+
+    /// Leaves out the closing brace.
+    fn write_columns(&self, object: &[u8], body: &mut Vec<u8>) -> u64 {
         let (mut copied, mut nulled) = (0, 0);
-        let values = items(object).skip(1).step_by(2);
-        for (_, value) in self.dates.iter().zip(values).filter(|(date, value)| **date && object[value.start] == b'"') {
+        let values = json::items(object).skip(1).step_by(2);
+        for (_, value) in self.is_date.iter().zip(values).filter(|(date, value)| **date && object[value.start] == b'"')
+        {
             body.extend_from_slice(&object[copied..value.start]);
             copied = value.end;
-            nulled += u64::from(!self.write_date(&object[value], body));
+            nulled += u64::from(!self.dates.write(&object[value], body));
         }
         body.extend_from_slice(&object[copied..object.len().saturating_sub(1).max(copied)]);
         nulled
     }
 
-    /// Returns whether it was a real date.
-    pub fn write_date(&self, quoted: &[u8], body: &mut Vec<u8>) -> bool {
-        let real = is_real_date(quoted);
-        match quoted.strip_suffix(b"Z\"") {
-            _ if !real => body.extend_from_slice(b"null"),
-            Some(local) if self.zone == Zone::Removed => body.extend(local.iter().chain(b"\"")),
-            _ => body.extend_from_slice(quoted),
-        }
-        real
-    }
-
-    pub fn write_own_columns(&self, version: u64, body: &mut Vec<u8>) {
+    fn write_own_columns(&self, version: u64, body: &mut Vec<u8>) {
         body.extend_from_slice(self.own_columns.as_bytes());
         body.extend_from_slice(itoa::Buffer::new().format(version).as_bytes());
+    }
+}
+
+/// Writes each row as a line of JSON, in which one column says whether it is a delete.
+pub struct Lines {
+    objects: Objects,
+    /// For each column of the store's key, its name in JSON and its kind. The row's own key comes first.
+    key: Vec<(String, ColumnKind)>,
+    extra_key: Vec<usize>,
+    sign: String,
+    store: &'static str,
+}
+
+impl Lines {
+    pub fn new(target: &Target, dates: Dates, sign: &str, store: &'static str) -> Self {
+        let schema = &target.epoch.schema;
+        let key = target.stored_key().map(|index| &schema.columns[index]);
+        Self {
+            objects: Objects::new(target, dates),
+            key: key.map(|it| (serde_json::Value::from(it.name.as_str()).to_string(), it.kind.clone())).collect(),
+            extra_key: target.stored_key().skip(schema.key.len()).collect(),
+            sign: format!(",\"{sign}\":"),
+            store,
+        }
+    }
+}
+
+impl Encoder for Lines {
+    fn encode(&self, row: &Row<'_>, body: &mut Vec<u8>) -> Result<u64, String> {
+        let image = row.after.or(row.before).unwrap_or_default();
+        let extra = self.extra_key.iter().map(|index| json::values(image).nth(*index).unwrap_or(json::NULL));
+        let key = self.key.iter().zip(json::elements(row.key).skip(1).chain(extra));
+        for (position, ((name, kind), value)) in key.enumerate() {
+            // As NULL, such keys would all be one row.
+            if kind.is_date() && !self.objects.dates.holds(value) {
+                return Err(format!("key column {name} holds no date, or one that {} can't. Mend the row", self.store));
+            }
+            if row.after.is_none() {
+                body.push(if position == 0 { b'{' } else { b',' });
+                body.extend(name.bytes().chain(*b":"));
+                if kind.is_date() { _ = self.objects.dates.write(value, body) } else { body.extend_from_slice(value) }
+            }
+        }
+        let nulled = row.after.map_or(0, |after| self.objects.write_columns(after, body));
+        self.objects.write_own_columns(row.version, body);
+        body.extend_from_slice(self.sign.as_bytes());
+        body.extend_from_slice(if row.after.is_some() { b"0}\n" } else { b"1}\n" });
+        Ok(nulled)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sink::fixtures::{INT, target};
+    use crate::sink::fixtures::{INT, encode, target};
 
-    #[test]
-    fn items_are_not_split_inside_strings_or_nested_values() {
-        let json = br#"["a\\",",\":]",{"x":[1,2]},-1.5e3,null]"#;
-        let found: Vec<_> = items(json).map(|item| str::from_utf8(&json[item]).unwrap()).collect();
-        assert_eq!(found, [r#""a\\""#, r#"",\":]""#, r#"{"x":[1,2]}"#, "-1.5e3", "null"]);
-    }
-
-    #[test]
-    fn broken_json_ends_the_items_without_a_panic() {
-        for json in ["", "[", "[]", r#"["a"#, r#"["a\"#, "[[1", "]]]]", "[,,]"] {
-            assert_eq!(items(json.as_bytes()).count(), 0, "{json}");
-        }
-    }
+    const STAMP: ColumnKind = ColumnKind::Timestamp { digits: 0 };
 
     #[test]
     fn only_impossible_dates_in_date_columns_become_null() {
-        let (date, stamp) = (ColumnKind::Date, ColumnKind::Timestamp { digits: 0 });
-        let text = ColumnKind::Text { max_chars: 20 };
-        let columns = [("s", text), ("a", date.clone()), ("b", date.clone()), ("c", date), ("d", stamp), ("n", INT)];
+        let (date, text) = (ColumnKind::Date, ColumnKind::Text { max_chars: 20 });
+        let columns = [("s", text), ("a", date.clone()), ("b", date.clone()), ("c", date), ("d", STAMP), ("n", INT)];
         let row = r#"{"s":"0000-00-00","a":"2025-02-31","b":null,"c":"2024-02-29","d":"2025-01-31T08:00:00Z","n":1}"#;
         let mut body = Vec::new();
-        assert_eq!(Objects::new(&target(1, &columns), Zone::Removed).write_columns(row.as_bytes(), &mut body), 1);
+        assert_eq!(
+            Objects::new(&target(1, &columns), Dates::in_zone(TimeZone::UTC)).write_columns(row.as_bytes(), &mut body),
+            1
+        );
         assert_eq!(
             str::from_utf8(&body).unwrap(),
             r#"{"s":"0000-00-00","a":null,"b":null,"c":"2024-02-29","d":"2025-01-31T08:00:00","n":1"#
         );
+    }
+
+    #[test]
+    fn a_store_of_few_years_gets_null_in_place_of_a_date_that_it_would_move() {
+        let mut target = target(1, &[("id", INT)]);
+        target.traits.has_few_years = true;
+        let dates = Dates::default().of(&target);
+        assert_eq!(
+            ["\"1899-12-31\"", "\"1900-01-01\"", "\"9999-12-31\""].map(|it| dates.holds(it.as_bytes())),
+            [false, true, false]
+        );
+    }
+
+    fn lines() -> Lines {
+        let mut target = target(2, &[("id", INT), ("at", STAMP), ("n", INT)]);
+        target.epoch.merged = true;
+        Lines::new(&target, Dates::in_zone(TimeZone::UTC), "gone", "Doris")
+    }
+
+    #[test]
+    fn a_delete_holds_the_key_the_version_and_the_sign() {
+        let (line, _) = encode(&lines(), r#"["shop/db.t",4,"2025-01-31T08:00:00Z"]"#, None).unwrap();
+        let own = r#""_syncline_origin":"shop/db.t","_syncline_version":7,"gone":1"#;
+        assert_eq!(line, format!("{{\"id\":4,\"at\":\"2025-01-31T08:00:00\",{own}}}\n"));
+    }
+
+    #[test]
+    fn a_zero_date_in_the_key_is_refused() {
+        let cause = encode(&lines(), r#"["shop/db.t",4,"0000-00-00T00:00:00Z"]"#, None).unwrap_err();
+        assert!(cause.starts_with("key column \"at\""), "{cause}");
     }
 }

@@ -64,6 +64,25 @@ impl Catalog {
         tables.map_err(|error| self.server.explain(error))
     }
 
+    /// From the table's statistics.
+    pub fn estimated_rows(&mut self, table: &TableName) -> Result<u64, Problem> {
+        let query = "SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
+        let rows = self.connection()?.exec_first::<Option<u64>, _, _>(query, (&table.database, &table.table));
+        rows.map(|rows| rows.flatten().unwrap_or(0)).map_err(|error| self.server.explain(error))
+    }
+
+    pub fn collation(&mut self, table: &TableName, column: &str) -> Result<Option<String>, Problem> {
+        let columns = read_columns(self.connection()?, table).map_err(|error| self.server.explain(error))??;
+        Ok(position_of(&columns, column).and_then(|index| columns[index].collation.clone()))
+    }
+
+    /// The columns that an index starts with.
+    pub fn indexed_columns(&mut self, table: &TableName) -> Result<Vec<String>, Problem> {
+        let query = "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? \
+                     AND SEQ_IN_INDEX = 1 AND COLUMN_NAME IS NOT NULL AND IS_VISIBLE = 'YES'";
+        self.connection()?.exec(query, (&table.database, &table.table)).map_err(|error| self.server.explain(error))
+    }
+
     pub fn charset(&mut self, name: &str) -> Result<Charset, Problem> {
         let server = self.server.clone();
         match server.charsets.at_hand(name) {

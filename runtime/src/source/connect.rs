@@ -3,7 +3,7 @@
 use std::{io::Write, sync::Arc, time::Duration};
 
 use mysql::{Conn, DriverError, Error, OptsBuilder, SslOpts, prelude::Queryable};
-use syncline_crds::{Mysql, MysqlTlsMode, report::Problem};
+use syncline_crds::{Mysql, MysqlTlsMode, Source, report::Problem};
 use tempfile::NamedTempFile;
 
 use crate::config::Config;
@@ -26,6 +26,8 @@ pub struct Connector {
     mode: MysqlTlsMode,
     user: String,
     pub address: String,
+    /// Under which the binlog is asked for.
+    pub server_id: Option<u32>,
     /// The driver reads an authority only from a file.
     _authority: Option<Arc<NamedTempFile>>,
 }
@@ -53,7 +55,11 @@ impl Connector {
             .tcp_keepalive_time_ms(Some(10_000))
             .write_timeout(Some(CONNECT_TIMEOUT));
         let address = format!("{}:{}", mysql.host, mysql.port);
-        Ok(Self { options, mode, user: mysql.user.clone(), address, _authority: authority })
+        Ok(Self { options, mode, user: mysql.user.clone(), address, server_id: None, _authority: authority })
+    }
+
+    pub fn of_source(config: &Config, source: &Source) -> Result<Self, Problem> {
+        Ok(Self { server_id: source.server_id, ..Self::new(config, &source.mysql)? })
     }
 
     /// A connection to a supported server, and that server's UUID.

@@ -79,6 +79,22 @@ impl Definition {
         self.schema.key_columns().map(|column| column.name.clone()).collect()
     }
 
+    /// With only the key's columns and these.
+    pub fn narrowed(&self, columns: &[usize]) -> Self {
+        let kept: Vec<_> =
+            (0..self.encodings.len()).filter(|it| self.schema.key.contains(it) || columns.contains(it)).collect();
+        let moved = |old: usize| kept.partition_point(|it| *it < old);
+        let mut index = self.index.clone();
+        index.iter_mut().flat_map(|index| &mut index.parts).for_each(|part| part.column = moved(part.column));
+        let columns = kept.iter().map(|it| self.schema.columns[*it].clone()).collect();
+        Self {
+            schema: Schema { columns, key: self.schema.key.iter().copied().map(moved).collect() },
+            encodings: kept.iter().map(|it| self.encodings[*it].clone()).collect(),
+            index,
+            cascades: Vec::new(),
+        }
+    }
+
     /// Whether a row written under `self` may read differently under `next`, in the columns that both have.
     pub fn changes_rows_into(&self, next: &Self) -> bool {
         let changed = |(old, old_encoding): (&Column, &Encoding)| {

@@ -9,7 +9,9 @@ pub mod definition;
 mod foreign_keys;
 pub mod gtid;
 pub mod position;
+mod provider;
 pub mod render;
+pub mod replica;
 mod server;
 pub mod snapshot;
 pub mod start;
@@ -18,7 +20,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{connect::Connector, server::Server};
+pub use self::{
+    connect::Connector,
+    server::{Head, Server},
+};
+use crate::schema::Origin;
 
 /// The largest row that is delivered, in bytes as MySQL sends it.
 pub const MAX_ROW_BYTES: usize = 128 << 20;
@@ -32,6 +38,10 @@ pub struct TableName {
 impl TableName {
     pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
         Self { database: database.into(), table: table.into() }
+    }
+
+    pub fn at(&self, source: &str) -> Origin {
+        Origin { source: source.into(), database: self.database.clone(), table: self.table.clone() }
     }
 
     pub fn quoted(&self) -> String {

@@ -5,7 +5,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use crate::schema::{Column, Origin, Schema};
 
 /// The fixed bytes of a table's rows and keys.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Layout {
     /// `["origin"`
     key_opening: Vec<u8>,
@@ -18,13 +18,22 @@ impl Layout {
     pub fn new(origin: &Origin, schema: &Schema) -> Self {
         let mut key_opening = vec![b'['];
         text(&mut key_opening, &origin.to_string());
+        Self { key_opening, ..Self::of_rows(schema) }
+    }
+
+    /// One that writes no keys.
+    pub fn of_rows(schema: &Schema) -> Self {
         let label = |(index, column): (usize, &Column)| {
             let mut label = vec![if index == 0 { b'{' } else { b',' }];
             text(&mut label, &column.name);
             label.push(b':');
             label
         };
-        Self { key_opening, key: schema.key.clone(), labels: schema.columns.iter().enumerate().map(label).collect() }
+        Self {
+            key_opening: Vec::new(),
+            key: schema.key.clone(),
+            labels: schema.columns.iter().enumerate().map(label).collect(),
+        }
     }
 
     /// Appends the row's key. `value` appends the value of the column at an index.
@@ -55,12 +64,30 @@ impl Layout {
         Ok(())
     }
 
-    /// Appends a row that has only the key's columns, from their JSON.
-    pub fn key_row<'a>(&self, out: &mut Vec<u8>, values: impl Iterator<Item = &'a str>) {
+    /// From the JSON of the key's values.
+    pub fn key_of<'a>(&self, values: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+        let mut key = self.key_opening.clone();
+        values.for_each(|value| key.extend(b",".iter().chain(value)));
+        key.push(b']');
+        key
+    }
+
+    /// Appends a row, from the JSON of each column.
+    pub fn row_of(&self, out: &mut Vec<u8>, cells: &[impl AsRef<[u8]>]) {
+        for (label, cell) in self.labels.iter().zip(cells) {
+            out.extend_from_slice(label);
+            out.extend_from_slice(cell.as_ref());
+        }
+        out.push(b'}');
+    }
+
+    /// Appends a row that has only the key's columns, from a record's key.
+    pub fn key_row(&self, out: &mut Vec<u8>, key: &[u8]) {
+        let values = crate::json::elements(key).skip(1);
         for (place, (&column, value)) in self.key.iter().zip(values).enumerate() {
             out.push(if place == 0 { b'{' } else { b',' });
             out.extend_from_slice(&self.labels[column][1..]);
-            out.extend_from_slice(value.as_bytes());
+            out.extend_from_slice(value);
         }
         out.push(b'}');
     }

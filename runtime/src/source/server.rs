@@ -5,10 +5,13 @@
 use std::{collections::HashMap, time::Duration};
 
 use mysql::{Conn, Row, prelude::Queryable};
-use syncline_crds::report::Problem;
+use syncline_crds::{Mysql, Source, report::Problem};
 
-use super::{Connector, charset::Charsets, connect::error_code, gtid::GtidSet, position::FilePosition};
-use crate::telemetry::now_micros;
+use super::{
+    Connector, charset::Charsets, connect::error_code, gtid::GtidSet, position::FilePosition, provider::Provider,
+    replica,
+};
+use crate::{config::Config, telemetry::now_micros};
 
 /// How long a statement on the catalog may take.
 pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +29,10 @@ pub struct Server {
     /// Add this to the server's clock to get ours.
     pub clock_offset_micros: i64,
     pub charsets: Charsets,
+    pub provider: Provider,
+    pub logs_replica_updates: bool,
+    /// It is a replica, and nothing but its applier writes to it.
+    pub only_applies: bool,
     account: String,
     status_statement: &'static str,
     settings: HashMap<String, String>,
@@ -49,7 +56,8 @@ impl Server {
     fn read(connector: Connector, uuid: String, connection: &mut Conn) -> mysql::Result<Self> {
         let settings: Vec<(String, String)> = connection.query(
             "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', \
-             'lower_case_table_names', 'innodb_native_foreign_keys')",
+             'lower_case_table_names', 'innodb_native_foreign_keys', 'log_replica_updates', 'log_slave_updates', \
+             'read_only', 'basedir', 'aurora_version', 'rds_release_date')",
         )?;
         let settings: HashMap<_, _> = settings.into_iter().collect();
         let is = |name: &str, value: &str| settings.get(name).is_some_and(|actual| actual == value);
@@ -58,6 +66,10 @@ impl Server {
             .unwrap_or_default();
         let renamed = connection.server_version() >= (8, 2, 0);
         Ok(Self {
+            provider: Provider::detect(&settings, &connector.address),
+            logs_replica_updates: is("log_replica_updates", "ON") || is("log_slave_updates", "ON"),
+            // Without the privilege to ask, `problems` has something to say.
+            only_applies: is("read_only", "ON") && replica::channels(connection).is_ok_and(|it| !it.is_empty()),
             connector,
             uuid,
             uses_gtids: is("gtid_mode", "ON"),
@@ -87,14 +99,11 @@ impl Server {
 
     /// Every setting and server-wide privilege that stands in the way, each with the statement that fixes it.
     pub fn problems(&self, connection: &mut Conn) -> Result<Vec<Problem>, Problem> {
-        let required = [
-            ("log_bin", "ON", "remove skip-log-bin from its configuration, and restart it"),
-            ("binlog_format", "ROW", "SET PERSIST binlog_format = 'ROW';"),
-            ("binlog_row_image", "FULL", "SET PERSIST binlog_row_image = 'FULL';"),
-        ];
+        let required = [("log_bin", "ON"), ("binlog_format", "ROW"), ("binlog_row_image", "FULL")];
         let mut problems = Vec::new();
-        for (name, wanted, fix) in required {
+        for (name, wanted) in required {
             if let Some(actual) = self.settings.get(name).filter(|actual| *actual != wanted) {
+                let fix = self.provider.fix(name, wanted);
                 let message =
                     format!("MySQL at {} has {name}={actual}, and needs {wanted}: {fix}", self.connector.address);
                 problems.push(Problem::stalled("SourceSetting", message));
@@ -113,6 +122,36 @@ impl Server {
             }
         }
         Ok(problems)
+    }
+
+    /// The server that the source's copies read, if that is not this one.
+    pub fn snapshot_replica(&self, config: &Config, source: &Source) -> Result<Option<Self>, Problem> {
+        let Some(replica) = &source.snapshot.replica else { return Ok(None) };
+        let mysql = Mysql { host: replica.host.clone(), port: replica.port, ..source.mysql.clone() };
+        let (replica, _) = Self::reach(Connector::new(config, &mysql)?)?;
+        let Some(server) = [self, &replica].into_iter().find(|server| !server.uses_gtids) else {
+            return Ok(Some(replica));
+        };
+        let message = format!(
+            "snapshot.replica needs GTIDs to tell when the replica has caught up, and MySQL at {} has none: turn on \
+             gtid_mode, or remove snapshot.replica",
+            server.connector.address
+        );
+        Err(Problem::stalled("SourceSetting", message))
+    }
+
+    /// For how many seconds the binlog is kept. `None` if for ever, or if the server does not say.
+    pub fn binlog_retention(&self, connection: &mut Conn) -> Option<u64> {
+        let query = match self.provider {
+            Provider::Own => "SELECT NULLIF(@@binlog_expire_logs_seconds, 0)",
+            // With no value, a binlog is purged as soon as can be.
+            Provider::Rds | Provider::Aurora => {
+                "SELECT CAST(IFNULL(value, 0) * 3600 AS UNSIGNED) FROM mysql.rds_configuration \
+                 WHERE name = 'binlog retention hours'"
+            }
+            Provider::Alibaba => return None,
+        };
+        connection.query_first::<Option<u64>, _>(query).ok().flatten().flatten()
     }
 
     /// The statement that gives our account `privileges`.

@@ -25,8 +25,11 @@ pub enum Dialect {
 pub trait Replica {
     fn describe(&self) -> String;
     fn dialect(&self) -> Dialect;
-    fn count(&self) -> Result<usize>;
     fn rows(&self) -> Result<Vec<Row>>;
+
+    fn count(&self) -> Result<usize> {
+        Ok(self.rows()?.len())
+    }
 }
 
 /// Waits until the replica equals the table.

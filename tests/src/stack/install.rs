@@ -15,6 +15,8 @@ const MARKER: &str = ".installed";
 const KAFKA: &str = "4.4.0";
 const ELASTICSEARCH: &str = "8.19.6";
 const OPENSEARCH: &str = "3.5.0";
+const HBASE: &str = "2.6.1";
+const CHDB: &str = "26.11.1";
 const FLINK: &str = "1.20.3";
 pub const FLINK_CDC: &str = "3.5.0";
 pub const DEBEZIUM: &str = "3.7.1";
@@ -93,6 +95,39 @@ pub fn mysql(version: &str) -> Result<PathBuf> {
 
 pub fn opensearch() -> Result<PathBuf> {
     conda(&format!("opensearch-{OPENSEARCH}"), &[&format!("opensearch={OPENSEARCH}")])
+}
+
+pub fn valkey() -> Result<PathBuf> {
+    conda("valkey-9.1.0", &["valkey-server=9.1.0"])
+}
+
+/// With its linter.
+pub fn python() -> Result<PathBuf> {
+    conda("python-3.13", &["python=3.13", "pip", "ruff=0.16.9"])
+}
+
+/// The engine as a Python package, from ClickHouse's makers.
+pub fn clickhouse() -> Result<PathBuf> {
+    once(&format!("chdb-{CHDB}"), |dir| {
+        let install = ["-m", "pip", "install", "--quiet", "--no-deps", &format!("chdb-core=={CHDB}"), "--target"];
+        output(Command::new(python()?.join("bin/python")).args(install).arg(dir)).map(drop)
+    })
+}
+
+pub fn hbase() -> Result<PathBuf> {
+    let [server, gateway] = ["server", "thrift"].map(|part| format!("org.apache.hbase:hbase-{part}:{HBASE}"));
+    jars(&format!("hbase-{HBASE}"), &[&server, &gateway])
+}
+
+/// Builds the example of a user function, with a toolchain that has the WebAssembly target.
+pub fn example_function() -> Result<PathBuf> {
+    let toolchain = conda("rust-wasm-1.96.0", &["rust=1.96.0", "rust-std-wasm32-unknown-unknown=1.96.0"])?.join("bin");
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let (target, mut cargo) = (repository().join("target/function"), Command::new(toolchain.join("cargo")));
+    cargo.env("PATH", env::join_paths([toolchain.clone()].into_iter().chain(env::split_paths(&inherited)))?);
+    cargo.env("RUSTC", toolchain.join("rustc")).current_dir(repository().join("examples/function"));
+    output(cargo.args(["build", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"]).arg(&target))?;
+    Ok(target.join("wasm32-unknown-unknown/release/order_tags.wasm"))
 }
 
 /// A conda environment, with `JAVA_HOME` at `lib/jvm`.

@@ -1,5 +1,7 @@
 //! Installs and starts the servers. None outlives the process that started it.
 
+pub mod clickhouse;
+pub mod hbase;
 pub mod install;
 pub mod java;
 pub mod kafka;
@@ -11,3 +13,4 @@ pub mod process;
 pub mod scratch;
 pub mod search;
 pub mod shared;
+pub mod valkey;

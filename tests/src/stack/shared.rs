@@ -18,7 +18,7 @@ pub fn lazily<T>(cell: &'static OnceLock<Result<T>>, start: impl FnOnce() -> Res
 
 pub fn install_all() -> Result<()> {
     install::mysql(MySqlOptions::from_env()?.version)?;
-    [install::java, install::kafka, install::elasticsearch, install::opensearch, install::flink]
+    [install::java, install::kafka, install::elasticsearch, install::opensearch, install::flink, install::debezium, install::valkey, install::clickhouse, install::hbase, install::example_function]
         .iter()
         .try_for_each(|install| install().map(drop))
 }

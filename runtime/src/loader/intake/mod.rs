@@ -4,14 +4,9 @@
 
 mod parts;
 mod placement;
+mod writes;
 
-use std::{
-    collections::BTreeMap,
-    hash::{BuildHasher, RandomState},
-    rc::Rc,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, hash::RandomState, rc::Rc, sync::Arc, time::Duration};
 
 use rdkafka::{
     Message,
@@ -23,19 +18,19 @@ use syncline_crds::report::Problem;
 
 use self::parts::{Joined, Parts, Piece};
 use super::{
-    batch::Provenance,
     consumer::{self, Consumer},
     link::Link,
     outbox::Outbox,
-    routes::{Route, Routes, Way},
+    routes::{Revisions, Route, Routes, Way},
     status::Part,
 };
 use crate::{
     log::{
         client,
-        record::{Envelope, PART_HEADER},
+        record::PART_HEADER,
+        state::{Need, Noted},
     },
-    sink::Row,
+    schema::Origin,
 };
 
 /// Between two looks at the group and at the sink's answers.
@@ -67,6 +62,7 @@ enum Flow {
     #[default]
     Ready,
     AwaitingTarget(Rc<Route>),
+    AwaitingSlice(Revisions),
     AwaitingMemory,
     /// Until the loader is started again.
     Halted(Problem),
@@ -79,6 +75,8 @@ pub struct Intake {
     routes: Routes,
     partitions: BTreeMap<i32, Partition>,
     hasher: RandomState,
+    /// Rows that need following up, and that the state topic does not know of yet.
+    noted: BTreeMap<(Origin, Need), Vec<Noted>>,
 }
 
 impl Intake {
@@ -97,7 +95,14 @@ impl Intake {
             .set("receive.message.max.bytes", i32::MAX.to_string());
         let consumer = consumer::create(&link.config, &mut settings)?;
         let routes = Routes::new(link.clone());
-        Ok(Self { link, consumer: consumer.into(), routes, partitions: BTreeMap::new(), hasher: RandomState::new() })
+        Ok(Self {
+            link,
+            consumer: consumer.into(),
+            routes,
+            partitions: BTreeMap::new(),
+            hasher: RandomState::new(),
+            noted: BTreeMap::new(),
+        })
     }
 
     pub fn owned(&self) -> Vec<i32> {
@@ -105,7 +110,9 @@ impl Intake {
     }
 
     pub fn is_awaiting_target(&self) -> bool {
-        self.partitions.values().any(|partition| matches!(partition.flow, Flow::AwaitingTarget(_)))
+        self.partitions
+            .values()
+            .any(|partition| matches!(partition.flow, Flow::AwaitingTarget(_) | Flow::AwaitingSlice(_)))
     }
 
     /// Stops reading them, and takes back their rows that have not been sent. Their offsets can still be committed.
@@ -147,6 +154,7 @@ impl Intake {
     /// By partition, the first offset that is neither in the outbox nor safely passed over.
     pub fn progress(&mut self) -> Result<BTreeMap<i32, i64>, Problem> {
         self.catch_up_with_consumer();
+        self.record_follow_ups()?;
         let confirmed = self.routes.confirm_skips()?;
         for id in self.owned() {
             let partition = self.partition(id);
@@ -177,7 +185,10 @@ impl Intake {
         (partition.next, partition.has_position) = (offset + 1, true);
         let (key, value) = (message.key().unwrap_or_default(), message.payload().unwrap_or_default());
         let header = message.headers().and_then(|headers| headers.iter().find(|header| header.key == PART_HEADER));
-        let Some(header) = header else { return self.take_record(id, offset, key, value, outbox) };
+        let Some(header) = header else {
+            partition.parts.supersede(key);
+            return self.take_record(id, offset, key, value, outbox);
+        };
 
         let Some(piece) = header.value.and_then(Piece::parse) else { return self.halt_at_foreign_record(id, offset) };
         if piece.index == 1 && partition.parts.first_offset().is_none() && self.joining_bytes() > JOINING_BYTES {
@@ -188,46 +199,6 @@ impl Intake {
             Joined::Whole { first_offset, value } => self.take_record(id, first_offset, key, &value, outbox),
             Joined::OutOfOrder => self.halt_at_foreign_record(id, offset),
         }
-    }
-
-    fn take_record(
-        &mut self,
-        id: i32,
-        offset: i64,
-        key: &[u8],
-        value: &[u8],
-        outbox: &mut Outbox,
-    ) -> Result<(), Problem> {
-        let envelope = Envelope::parse(value).filter(|_| key.starts_with(b"[\""));
-        let Some(Envelope { after, source, is_copied, stamp }) = envelope else {
-            return self.halt_at_foreign_record(id, offset);
-        };
-        if !stamp.sinks.is_empty() && stamp.sinks.iter().all(|sink| sink != self.link.name()) {
-            return Ok(());
-        }
-        let (route, version) = (self.routes.of_record(&source, stamp.epoch)?, stamp.version);
-        match &route.way {
-            _ if version < route.floor => {}
-            Way::Wait => self.interrupt(id, offset, Flow::AwaitingTarget(route.clone()))?,
-            Way::Skip(_) => {
-                self.routes.note_skip(&route, version);
-                let first = self.partition(id).first_unconfirmed_skip.get_or_insert(offset);
-                *first = offset.min(*first);
-            }
-            Way::Write(encoder) => {
-                let (key_hash, committed_ms) = (self.hasher.hash_one(key), (!is_copied).then_some(source.ts_ms));
-                let from = Provenance { route: route.clone(), partition: id, offset, version, key_hash, committed_ms };
-                let row = Row { key, after, version };
-                match outbox.push(from, &row, &**encoder) {
-                    Ok(nulled) => drop(self.link.status.metrics.nulled_dates.inc_by(nulled)),
-                    Err(cause) => {
-                        self.link.stop_table(&route.origin, Problem::stalled("SinkRefused", cause))?;
-                        self.routes.refresh()?;
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 
     fn halt_at_foreign_record(&mut self, id: i32, offset: i64) -> Result<(), Problem> {
@@ -263,6 +234,7 @@ impl Intake {
                     let now = self.routes.again(route)?;
                     !matches!(now.way, Way::Wait) || now.floor > route.floor
                 }
+                Flow::AwaitingSlice(revisions) => *revisions != self.routes.revisions,
                 Flow::AwaitingMemory => has_memory,
                 Flow::Fetching | Flow::Halted(_) | Flow::Leaving => false,
             };

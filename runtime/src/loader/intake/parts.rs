@@ -37,7 +37,8 @@ pub enum Joined {
 impl Parts {
     pub fn add(&mut self, offset: i64, key: &[u8], piece: Piece, bytes: &[u8]) -> Joined {
         let mut record = match (self.0.remove(key), piece.index) {
-            (None, 1) => Unfinished { first_offset: offset, pieces: 0, value: Vec::new() },
+            // Without transactions, a reader that died in the middle of a record writes it again.
+            (_, 1) => Unfinished { first_offset: offset, pieces: 0, value: Vec::new() },
             // Reading began inside this record, which happens only when it is already written or owed.
             (None, _) => return Joined::NotYet,
             (Some(record), index) if index == record.pieces + 1 => record,
@@ -53,6 +54,13 @@ impl Parts {
         }
         self.0.insert(key.to_vec(), record);
         Joined::NotYet
+    }
+
+    /// A later record of the key stands in for one that was never finished.
+    pub fn supersede(&mut self, key: &[u8]) {
+        if !self.0.is_empty() {
+            self.0.remove(key);
+        }
     }
 
     /// No commit may pass this.

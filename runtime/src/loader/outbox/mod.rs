@@ -6,6 +6,8 @@
 //! A full batch goes as soon as a request is free. Any other goes as soon as the sink is at rest, but only once per
 //! `max_wait` for each channel. So a trickle of rows is not delayed, and batches grow by themselves under load.
 
+mod pace;
+
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
@@ -17,10 +19,14 @@ use bytes::Bytes;
 use syncline_crds::{Retry, report::Problem};
 use uuid::Uuid;
 
-use super::batch::{Batch, Provenance, Slot};
+use self::pace::{Pace, Size};
+use super::{
+    batch::{Batch, Provenance, Slot},
+    refusal::BadRow,
+};
 use crate::{
     schema::Origin,
-    sink::{Encoder, Failure, Request, Row},
+    sink::{Failure, Request, Row, THROTTLING},
 };
 
 /// How many batches' worth of rows may wait, over all channels.
@@ -29,13 +35,15 @@ const WAITING_BATCHES: usize = 4;
 const WAIT_FOR_ANSWER: Duration = Duration::from_millis(20);
 /// A row that is held for this much longer than its batch may wait is held up by the sink.
 const SINK_IS_SLOW_AFTER: Duration = Duration::from_secs(1);
+/// A sink that asks for fewer requests is reported only after so many failures in a row.
+const REPORT_THROTTLING_AFTER: u32 = 20;
 
 pub type Outcome = Result<Vec<(usize, Failure)>, Failure>;
 
 pub struct Outbox {
-    limits: Size,
-    max_wait: Duration,
-    max_in_flight: usize,
+    pub pace: Pace,
+    /// For dead letters.
+    keeps_rows: bool,
     retry: Retry,
     waiting: BTreeMap<Rc<str>, Batch>,
     waiting_size: Size,
@@ -45,12 +53,6 @@ pub struct Outbox {
     flights: Vec<Flight>,
     /// The hashes of the keys in `flights`.
     busy: HashSet<u64>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Size {
-    rows: usize,
-    bytes: usize,
 }
 
 impl Size {
@@ -76,14 +78,24 @@ pub struct Settled {
     pub committed_ms: Vec<u64>,
     /// Tables to stop. Their rows have been dropped.
     pub refused: BTreeMap<Origin, Problem>,
+    /// Rows that the sink has refused, each by itself.
+    pub bad_rows: BTreeMap<Origin, Vec<BadRow>>,
+    /// The highest version that another writer was found to have left. Those rows have been dropped.
+    pub versions_ahead: BTreeMap<Origin, u64>,
     /// Keys that may have reached the sink after their partition's next owner wrote newer changes.
     pub doubtful: BTreeMap<Origin, Vec<String>>,
 }
 
 impl Settled {
+    fn refuse(&mut self, batch: &Batch<Bytes>, slot: &Slot, cause: String) {
+        let (key, row, from) = (String::from_utf8_lossy(batch.key(slot)).into(), batch.row(slot).into(), &slot.from);
+        let row = BadRow { key, row, version: from.version, partition: from.partition, offset: from.own_offset, cause };
+        self.bad_rows.entry(from.lane.origin.clone()).or_default().push(row);
+    }
+
     fn doubt(&mut self, batch: &Batch<Bytes>, slot: &Slot) {
         let key = String::from_utf8_lossy(batch.key(slot)).into_owned();
-        self.doubtful.entry(slot.from.route.origin.clone()).or_default().push(key);
+        self.doubtful.entry(slot.from.lane.origin.clone()).or_default().push(key);
     }
 }
 
@@ -97,15 +109,11 @@ fn first_offsets<'a>(slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<i32, i64
 }
 
 impl Outbox {
-    pub fn new(settings: &syncline_crds::Loader, default_wait: Duration) -> Self {
+    pub fn new(sink: &syncline_crds::Sink, default_wait: Duration) -> Self {
         Self {
-            limits: Size {
-                rows: (settings.batch.max_rows as usize).max(1),
-                bytes: (settings.batch.max_bytes.0 as usize).max(1),
-            },
-            max_wait: settings.batch.max_wait.map_or(default_wait, |wait| wait.0),
-            max_in_flight: (settings.max_in_flight as usize).max(1),
-            retry: settings.retry.clone(),
+            pace: Pace::new(&sink.loader, default_wait),
+            keeps_rows: sink.dead_letter.is_some(),
+            retry: sink.loader.retry.clone(),
             waiting: BTreeMap::new(),
             waiting_size: Size::default(),
             has_full_batch: false,
@@ -115,12 +123,12 @@ impl Outbox {
         }
     }
 
-    pub fn push(&mut self, from: Provenance, row: &Row<'_>, encoder: &dyn Encoder) -> Result<u64, String> {
-        let batch = self.waiting.entry(from.route.channel.clone()).or_insert_with(|| Batch::new(Instant::now()));
+    pub fn push(&mut self, from: Provenance, row: &Row<'_>) -> Result<u64, String> {
+        let batch = self.waiting.entry(from.lane.channel.clone()).or_insert_with(|| Batch::new(Instant::now()));
         let before = batch.body.len();
-        let encoded = batch.push(from, row, encoder).inspect(|_| self.waiting_size.rows += 1);
+        let encoded = batch.push(from, row, self.keeps_rows).inspect(|_| self.waiting_size.rows += 1);
         self.waiting_size.bytes += batch.body.len() - before;
-        self.has_full_batch |= self.limits.is_reached_by(batch);
+        self.has_full_batch |= self.pace.full_batch().is_reached_by(batch);
         if encoded.is_err() {
             self.recount();
         }
@@ -133,14 +141,14 @@ impl Outbox {
 
     fn is_crowded(&self) -> bool {
         let Size { rows, bytes } = self.waiting_size;
-        rows / WAITING_BATCHES >= self.limits.rows || bytes / WAITING_BATCHES >= self.limits.bytes
+        rows / WAITING_BATCHES >= self.pace.limits.rows || bytes / WAITING_BATCHES >= self.pace.limits.bytes
     }
 
     fn recount(&mut self) {
         self.waiting.retain(|_, batch| !batch.slots.is_empty());
         self.waiting_size.rows = self.waiting.values().map(|batch| batch.slots.len()).sum();
         self.waiting_size.bytes = self.waiting.values().map(|batch| batch.body.len()).sum();
-        self.has_full_batch = self.waiting.values().any(|batch| self.limits.is_reached_by(batch));
+        self.has_full_batch = self.waiting.values().any(|batch| self.pace.full_batch().is_reached_by(batch));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -153,12 +161,14 @@ impl Outbox {
 
     pub fn is_held_up_by_sink(&self, now: Instant) -> bool {
         let mut since = self.flights.iter().map(|flight| flight.batch.since);
-        self.is_full() || since.any(|since| now.duration_since(since) > self.max_wait + SINK_IS_SLOW_AFTER)
+        self.is_full() || since.any(|since| now.duration_since(since) > self.pace.wait() + SINK_IS_SLOW_AFTER)
     }
 
     pub fn problem(&self) -> Option<Problem> {
         let reported = |flight: &Flight| {
-            flight.problem.clone().filter(|problem| problem.stalled || flight.failures >= self.retry.report_after)
+            let patience =
+                |it: &Problem| if it.reason == THROTTLING { REPORT_THROTTLING_AFTER } else { self.retry.report_after };
+            flight.problem.clone().filter(|problem| problem.stalled || flight.failures >= patience(problem))
         };
         self.flights.iter().find_map(reported)
     }
@@ -189,34 +199,49 @@ impl Outbox {
 
     /// The next request to send, to be answered with [`Self::settle`].
     pub fn next_request(&mut self, now: Instant) -> Option<Request> {
-        if self.open_requests() >= self.max_in_flight {
+        self.pace.note(now, !self.is_empty());
+        if self.open_requests() >= self.pace.in_flight() {
             return None;
         }
         let is_due = |flight: &Flight| flight.retry_at.is_some_and(|at| at <= now);
-        if !self.flights.iter().any(is_due) && self.flights.len() < self.max_in_flight {
+        if !self.flights.iter().any(is_due) && self.flights.len() < self.pace.in_flight() {
             let batch = self.take_batch(now)?;
             self.busy.extend(batch.slots.iter().map(|slot| slot.from.key_hash));
             self.flights.push(Flight { id: Uuid::new_v4(), batch, retry_at: Some(now), failures: 0, problem: None });
         }
         let Flight { id, batch, retry_at, .. } = self.flights.iter_mut().find(|flight| is_due(flight))?;
         *retry_at = None;
-        let target = batch.slots[0].from.route.channel.to_string();
-        Some(Request { id: *id, target, body: batch.body.clone(), rows: batch.slots.len() })
+        let channel = batch.slots[0].from.lane.channel.to_string();
+        Some(Request { id: *id, channel, body: batch.body.clone(), rows: batch.slots.len() })
     }
 
     fn take_batch(&mut self, now: Instant) -> Option<Batch<Bytes>> {
         let is_free = |slot: &Slot| !self.busy.contains(&slot.from.key_hash);
         let hurry = self.is_crowded();
+        let may_hurry = |channel: &str, batch| {
+            (hurry || self.pace.full_batch().is_reached_by(batch)) && self.pace.brake(channel).is_none()
+        };
         let due = self
             .waiting
             .iter()
-            .filter(|(channel, batch)| hurry || self.limits.is_reached_by(batch) || self.due_at(channel, batch) <= now);
+            .filter(|(channel, batch)| may_hurry(channel, batch) || self.due_at(channel, batch) <= now);
         let sendable = due.filter(|(_, batch)| batch.live_slots().any(is_free));
-        let channel = sendable.min_by_key(|(_, batch)| batch.since)?.0.clone();
+        let channel = sendable
+            .min_by_key(|(channel, batch)| {
+                // To make room, the largest goes: with many tables that halves the number of requests.
+                (
+                    self.due_at(channel, batch) > now,
+                    std::cmp::Reverse(if hurry { batch.body.len() } else { 0 }),
+                    batch.since,
+                )
+            })?
+            .0
+            .clone();
         let mut batch = self.waiting.remove(&channel)?;
-        if !self.limits.is_reached_by(&batch) {
+        let wait = (!self.pace.full_batch().is_reached_by(&batch)).then(|| self.pace.wait());
+        if let Some(wait) = wait.max(self.pace.brake(&channel)) {
             self.next_turns.retain(|_, turn| *turn > now);
-            self.next_turns.insert(channel.clone(), now + self.max_wait);
+            self.next_turns.insert(channel.clone(), now + wait);
         }
         if !batch.live_slots().all(is_free) {
             let mut held_back = batch.select(|_, slot| !is_free(slot));
@@ -229,21 +254,28 @@ impl Outbox {
         Some(batch.seal())
     }
 
-    pub fn settle(&mut self, id: Uuid, outcome: Outcome, now: Instant) -> Settled {
+    pub fn settle(&mut self, id: Uuid, outcome: Outcome, took: Duration, now: Instant) -> Settled {
         let mut settled = Settled::default();
         let Some(position) = self.flights.iter().position(|flight| flight.id == id) else { return settled };
         let mut flight = self.flights.remove(position);
         flight.retry_at = Some(now);
         let slots = &flight.batch.slots;
-        let (rows, first) = (slots.len(), slots[0].from.route.clone());
+        let (rows, first) = (slots.len(), slots[0].from.lane.clone());
+        match &outcome {
+            Ok(_) => self.pace.answered(&first.channel, Size { rows, bytes: flight.batch.body.len() }, took),
+            Err(Failure::Unavailable(problem)) if problem.reason == THROTTLING => self.pace.throttled(&first.channel),
+            Err(_) => {}
+        }
         let failures = match outcome {
+            // The store does not say which row it is.
+            Err(Failure::BadRow(_)) if rows > 1 => return self.split(&flight, |position, _| position < rows / 2),
             Err(Failure::TooLarge(_)) if rows > 1 => {
-                self.limits.bytes = self.limits.bytes.min(flight.batch.body.len() / 2).max(1);
+                self.pace.limits.bytes = self.pace.limits.bytes.min(flight.batch.body.len() / 2).max(1);
                 return self.split(&flight, |position, _| position < rows / 2);
             }
             // Only the table that is at fault stops.
-            Err(Failure::Refused(_)) if slots.iter().any(|slot| slot.from.route.origin != first.origin) => {
-                return self.split(&flight, |_, slot| slot.from.route.origin == first.origin);
+            Err(Failure::Refused(_)) if slots.iter().any(|slot| slot.from.lane.origin != first.origin) => {
+                return self.split(&flight, |_, slot| slot.from.lane.origin == first.origin);
             }
             Err(failure) => (0..rows).map(|position| (position, failure.clone())).collect(),
             Ok(failures) => failures,
@@ -255,7 +287,12 @@ impl Outbox {
             match failures.next_if(|(failed, _)| *failed == position).map(|(_, failure)| failure) {
                 _ if slot.disowned => settled.doubt(&flight.batch, slot),
                 Some(Failure::Unavailable(problem)) => (again[position], flight.problem) = (true, Some(problem)),
-                Some(failure) => drop(settled.refused.insert(slot.from.route.origin.clone(), failure.into_problem())),
+                Some(Failure::BadRow(cause)) => settled.refuse(&flight.batch, slot, cause),
+                Some(Failure::VersionAhead(version)) => {
+                    let highest = settled.versions_ahead.entry(slot.from.lane.origin.clone()).or_default();
+                    *highest = version.max(*highest);
+                }
+                Some(failure) => drop(settled.refused.insert(slot.from.lane.origin.clone(), failure.into_problem())),
                 None => {
                     settled.acknowledged += slot.records;
                     settled.committed_ms.extend(slot.from.committed_ms);
@@ -266,7 +303,8 @@ impl Outbox {
             }
         }
         flight.failures = if settled.acknowledged > 0 { 1 } else { flight.failures + 1 };
-        flight.retry_at = Some(now + self.backoff(flight.failures));
+        flight.retry_at =
+            Some(now + self.backoff(flight.failures).max(self.pace.brake(&first.channel).unwrap_or_default()));
         if again.contains(&false) {
             self.requeue(&flight, |position, _| again[position]);
         } else {
@@ -282,14 +320,14 @@ impl Outbox {
         delays.build().nth(failures as usize - 1).map_or(max, |delay| delay.min(max))
     }
 
-    /// Queues two flights in place of one, without its disowned rows.
+    /// Queues two flights in place of one, without its disowned rows. They go first, so a bad row is soon found.
     fn split(&mut self, flight: &Flight, goes_first: impl Fn(usize, &Slot) -> bool) -> Settled {
         let mut settled = Settled::default();
         for slot in flight.batch.slots.iter().filter(|slot| slot.disowned) {
             self.busy.remove(&slot.from.key_hash);
             settled.doubt(&flight.batch, slot);
         }
-        for side in [true, false] {
+        for side in [false, true] {
             self.requeue(flight, |position, slot| !slot.disowned && goes_first(position, slot) == side);
         }
         settled
@@ -298,7 +336,26 @@ impl Outbox {
     fn requeue(&mut self, flight: &Flight, wanted: impl Fn(usize, &Slot) -> bool) {
         let batch = flight.batch.select(wanted).seal();
         if !batch.slots.is_empty() {
-            self.flights.push(Flight { id: Uuid::new_v4(), batch, problem: flight.problem.clone(), ..*flight });
+            self.flights.insert(0, Flight { id: Uuid::new_v4(), batch, problem: flight.problem.clone(), ..*flight });
+        }
+    }
+
+    /// Drops the rows of a table that has stopped, except those in open requests.
+    pub fn drop_table(&mut self, origin: &Origin) {
+        let is_others = |_, slot: &Slot| slot.from.lane.origin != *origin;
+        self.waiting.values_mut().for_each(|batch| *batch = batch.select(is_others));
+        self.recount();
+        let is_affected = |flight: &mut Flight| {
+            flight.retry_at.is_some() && flight.batch.slots.iter().any(|slot| !is_others(0, slot))
+        };
+        for flight in self.flights.extract_if(.., is_affected).collect::<Vec<_>>() {
+            flight
+                .batch
+                .slots
+                .iter()
+                .filter(|slot| !is_others(0, slot))
+                .for_each(|slot| _ = self.busy.remove(&slot.from.key_hash));
+            self.requeue(&flight, is_others);
         }
     }
 

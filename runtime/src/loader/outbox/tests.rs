@@ -1,10 +1,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::*;
-use crate::loader::routes::{Route, Way};
+use crate::{loader::lanes::Lane, sink::Encoder};
 
 fn outbox() -> Outbox {
-    Outbox::new(&syncline_crds::Loader { max_in_flight: 2, ..Default::default() }, Duration::from_secs(1))
+    let loader = syncline_crds::Loader { max_in_flight: 2, ..Default::default() };
+    Outbox::new(&syncline_crds::Sink { loader, ..Default::default() }, Duration::from_secs(1))
 }
 
 fn origin(table: &str) -> Origin {
@@ -22,11 +23,12 @@ impl Encoder for KeyAndVersion {
 
 /// A row of the table named by `key`'s first letter. Its body is its key and its version, which is also its offset.
 fn push(outbox: &mut Outbox, partition: i32, key: &str, version: u64) {
-    let route = Route { origin: origin(&key[..1]), epoch: 1, channel: "".into(), floor: 0, way: Way::Wait };
+    let (lane, offset) =
+        (Lane { origin: origin(&key[..1]), channel: "".into(), encoder: Box::new(KeyAndVersion) }, version as i64);
     let key_hash = key.bytes().fold(0, |hash, byte| hash * 256 + u64::from(byte));
     let from =
-        Provenance { route: route.into(), partition, offset: version as i64, version, key_hash, committed_ms: None };
-    outbox.push(from, &Row { key: key.as_bytes(), after: None, version }, &KeyAndVersion).unwrap();
+        Provenance { lane: lane.into(), partition, offset, own_offset: offset, version, key_hash, committed_ms: None };
+    outbox.push(from, &Row { key: key.as_bytes(), version, ..Row::default() }).unwrap();
 }
 
 /// Each time later than any wait that began before.
@@ -51,18 +53,18 @@ fn a_batch_keeps_each_keys_highest_version() {
     [("a1", 5), ("a2", 6), ("a1", 7), ("a1", 5)].into_iter().for_each(|(key, at)| push(&mut outbox, 0, key, at));
     let id = send(&mut outbox, "a2@6 a1@7");
     assert_eq!(outbox.first_offsets(), [(0, 5)].into());
-    assert_eq!(outbox.settle(id, Ok(Vec::new()), Instant::now()).acknowledged, 4);
+    assert_eq!(outbox.settle(id, Ok(Vec::new()), Duration::ZERO, Instant::now()).acknowledged, 4);
     assert!(outbox.is_empty());
 }
 
 #[test]
 fn rows_after_a_quiet_spell_go_at_once_and_later_ones_wait_their_turn_unless_they_fill_a_batch() {
     let mut outbox = outbox();
-    outbox.limits.rows = 2;
+    outbox.pace.limits.rows = 2;
     push(&mut outbox, 0, "a1", 1);
     let start = Instant::now();
     let first = outbox.next_request(start).expect("nothing was sent before");
-    outbox.settle(first.id, Ok(Vec::new()), start);
+    outbox.settle(first.id, Ok(Vec::new()), Duration::ZERO, start);
 
     push(&mut outbox, 0, "a2", 2);
     assert!(outbox.next_request(start + Duration::from_millis(999)).is_none());
@@ -73,7 +75,7 @@ fn rows_after_a_quiet_spell_go_at_once_and_later_ones_wait_their_turn_unless_the
 
 #[test]
 fn a_small_batch_waits_for_an_open_request_but_not_for_long() {
-    let mut outbox = Outbox::new(&syncline_crds::Loader::default(), Duration::ZERO);
+    let mut outbox = Outbox::new(&syncline_crds::Sink::default(), Duration::ZERO);
     let push_and_send = |outbox: &mut Outbox, key| {
         push(outbox, 0, key, 1);
         let since = outbox.waiting[""].since;
@@ -83,7 +85,7 @@ fn a_small_batch_waits_for_an_open_request_but_not_for_long() {
     let (second, since) = push_and_send(&mut outbox, "a2");
     assert!(second.is_none());
     assert_eq!(outbox.next_due(since), Some(since + WAIT_FOR_ANSWER));
-    outbox.settle(first.expect("the sink was at rest").id, Ok(Vec::new()), since);
+    outbox.settle(first.expect("the sink was at rest").id, Ok(Vec::new()), Duration::ZERO, since);
     assert!(outbox.next_request(since).is_some());
 
     let (_, since) = push_and_send(&mut outbox, "a3");
@@ -98,12 +100,12 @@ fn a_key_waits_for_its_earlier_request_and_that_requests_retries() {
     push(&mut outbox, 0, "a1", 2);
     push(&mut outbox, 0, "a2", 3);
     let second = send(&mut outbox, "a2@3");
-    outbox.settle(second, Ok(Vec::new()), Instant::now());
-    outbox.settle(first, Err(unavailable()), Instant::now());
+    outbox.settle(second, Ok(Vec::new()), Duration::ZERO, Instant::now());
+    outbox.settle(first, Err(unavailable()), Duration::ZERO, Instant::now());
     assert_eq!(send(&mut outbox, "a1@1"), first);
     assert!(outbox.next_request(later()).is_none());
     assert_eq!(outbox.first_offsets(), [(0, 1)].into());
-    outbox.settle(first, Ok(Vec::new()), Instant::now());
+    outbox.settle(first, Ok(Vec::new()), Duration::ZERO, Instant::now());
     send(&mut outbox, "a1@2");
 }
 
@@ -112,7 +114,12 @@ fn only_the_items_that_failed_are_sent_again_and_under_a_new_id() {
     let mut outbox = outbox();
     [("a1", 1), ("a2", 2), ("b1", 3)].into_iter().for_each(|(key, at)| push(&mut outbox, 0, key, at));
     let id = send(&mut outbox, "a1@1 a2@2 b1@3");
-    let settled = outbox.settle(id, Ok(vec![(1, unavailable()), (2, Failure::Refused("no".into()))]), Instant::now());
+    let settled = outbox.settle(
+        id,
+        Ok(vec![(1, unavailable()), (2, Failure::Refused("no".into()))]),
+        Duration::ZERO,
+        Instant::now(),
+    );
     assert_eq!((settled.acknowledged, settled.refused.into_keys().collect()), (1, vec![origin("b")]));
     assert_ne!(send(&mut outbox, "a2@2"), id);
 }
@@ -123,10 +130,10 @@ fn a_refused_request_is_split_until_the_table_at_fault_is_alone() {
     [("a1", 1), ("b1", 2), ("a2", 3)].into_iter().for_each(|(key, at)| push(&mut outbox, 0, key, at));
     let refusal = || Err(Failure::Refused("no".into()));
     let id = send(&mut outbox, "a1@1 b1@2 a2@3");
-    assert!(outbox.settle(id, refusal(), Instant::now()).refused.is_empty());
+    assert!(outbox.settle(id, refusal(), Duration::ZERO, Instant::now()).refused.is_empty());
     send(&mut outbox, "a1@1 a2@3");
     let id = send(&mut outbox, "b1@2");
-    assert!(outbox.settle(id, refusal(), Instant::now()).refused.into_keys().eq([origin("b")]));
+    assert!(outbox.settle(id, refusal(), Duration::ZERO, Instant::now()).refused.into_keys().eq([origin("b")]));
 }
 
 #[test]
@@ -134,11 +141,11 @@ fn a_request_that_is_too_large_is_halved_and_a_single_row_stops_its_table() {
     let mut outbox = outbox();
     [("a1", 1), ("a2", 2)].into_iter().for_each(|(key, at)| push(&mut outbox, 0, key, at));
     let id = send(&mut outbox, "a1@1 a2@2");
-    outbox.settle(id, Err(Failure::TooLarge("it")), Instant::now());
+    outbox.settle(id, Err(Failure::TooLarge("it")), Duration::ZERO, Instant::now());
     let id = send(&mut outbox, "a1@1");
     send(&mut outbox, "a2@2");
     assert_eq!(
-        outbox.settle(id, Err(Failure::TooLarge("it")), Instant::now()).refused[&origin("a")].reason,
+        outbox.settle(id, Err(Failure::TooLarge("it")), Duration::ZERO, Instant::now()).refused[&origin("a")].reason,
         "RowTooLarge"
     );
 }
@@ -153,7 +160,7 @@ fn rows_of_a_lost_partition_are_not_sent_again_and_those_sent_are_in_doubt() {
     assert_eq!(outbox.withdraw(&[1]), [(1, 3)].into());
     assert!(outbox.awaits_answer_for(&[1]) && outbox.disown(&[1]).is_empty());
     assert_eq!(outbox.first_offsets(), [(0, 1)].into());
-    assert_eq!(outbox.settle(id, Err(unavailable()), Instant::now()).doubtful[&origin("a")], ["a2"]);
+    assert_eq!(outbox.settle(id, Err(unavailable()), Duration::ZERO, Instant::now()).doubtful[&origin("a")], ["a2"]);
     assert_eq!(outbox.disown(&[0])[0].doubtful[&origin("a")], ["a1"]);
     assert!(outbox.is_empty());
 }
@@ -164,10 +171,10 @@ fn a_sink_is_reported_after_failures_in_a_row_until_it_answers() {
     push(&mut outbox, 0, "a1", 1);
     for failures in 1..=3 {
         let id = send(&mut outbox, "a1@1");
-        outbox.settle(id, Err(unavailable()), Instant::now());
+        outbox.settle(id, Err(unavailable()), Duration::ZERO, Instant::now());
         assert_eq!(outbox.problem().is_some(), failures == 3);
     }
     let id = send(&mut outbox, "a1@1");
-    outbox.settle(id, Ok(Vec::new()), Instant::now());
+    outbox.settle(id, Ok(Vec::new()), Duration::ZERO, Instant::now());
     assert_eq!(outbox.problem(), None);
 }

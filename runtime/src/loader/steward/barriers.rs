@@ -7,19 +7,19 @@ use std::{
 
 use serde_json::{Number, Value};
 use syncline_crds::{
-    SchemaChanges,
+    Deletes, SchemaChanges,
     report::{PendingApproval, Problem},
 };
 
-use super::{FOLLOW_UP_AFTER, Steward, targets::only_in};
+use super::{FOLLOW_UP_AFTER, Steward, sweeps::unless_missing, targets::only_in};
 use crate::{
     loader::entries::Prepared,
     log::{
         partition_list,
-        state::{Action, Barrier, Change, Done, Epoch},
+        state::{Action, Barrier, Change, Done, Request},
     },
-    schema::{Column, ColumnKind, Origin},
-    sink::{Dropped, Failure, Search, Target},
+    schema::{Column, ColumnKind},
+    sink::{Dropped, Failure, Search, SinkEpoch, Target},
 };
 
 const RETRY_REFUSED_AFTER: Duration = Duration::from_secs(10);
@@ -43,19 +43,8 @@ impl Standstill {
     }
 }
 
-/// The table and the epoch that an action is about.
-fn subject(action: &Action) -> Option<(&Origin, u64)> {
-    match action {
-        Action::Repartition { .. } => None,
-        Action::Sweep { origin, epoch, .. }
-        | Action::Alter { origin, from: epoch, .. }
-        | Action::Drop { origin, epoch }
-        | Action::Recheck { origin, epoch, .. } => Some((origin, *epoch)),
-    }
-}
-
 /// A record's key, from values as a sink returns them.
-fn key_text(epoch: &Epoch, values: Vec<Value>) -> String {
+fn key_text(epoch: &SinkEpoch, values: Vec<Value>) -> String {
     let render = |(column, value): (&Column, Value)| match (&column.kind, value) {
         (ColumnKind::Integer { .. }, Value::String(digits)) if digits.parse::<i128>().is_ok() => digits,
         (_, value) => value.to_string(),
@@ -70,7 +59,7 @@ impl Steward {
     }
 
     /// Whether the epoch's records must wait until the barrier is done.
-    pub(super) fn holds_back(&self, barrier: &Barrier, epoch: &Epoch) -> bool {
+    pub(super) fn holds_back(&self, barrier: &Barrier, epoch: &SinkEpoch) -> bool {
         let is_earlier = barrier.source == epoch.origin.source && barrier.id < epoch.number;
         is_earlier
             && match &barrier.action {
@@ -137,10 +126,8 @@ impl Steward {
         let mut behind = HashSet::new();
         let mut reached = self.known.barriers.clone();
         reached.retain(|Barrier { source, at, action, .. }| {
-            let mut offsets = (0..).zip(&at.offsets);
-            let is_passed =
-                at.topic_id != link.topic_id || offsets.all(|(id, at)| committed.get(&id).unwrap_or(&0) >= at);
-            let is_prepared = subject(action).is_none_or(|(origin, epoch)| {
+            let is_passed = at.is_passed_by(&link.topic_id, &committed);
+            let is_prepared = action.subject().is_none_or(|(origin, epoch)| {
                 self.known.is_stopped(origin) || self.known.prepared.get(origin).is_some_and(|it| it.epoch >= epoch)
             });
             if !(is_passed && is_prepared) {
@@ -161,23 +148,31 @@ impl Steward {
 
     /// `None` once it is done.
     async fn act(&mut self, barrier: &Barrier, later: &[Barrier]) -> Result<Option<Standstill>, Failure> {
-        let epoch = subject(&barrier.action).and_then(|(origin, number)| self.known.epoch(origin, number));
+        let epoch = barrier.action.subject().and_then(|(origin, number)| self.known.epoch(origin, number));
         // A target that has passed to another table is not ours to touch.
         let Some((epoch, prepared)) = epoch.and_then(|epoch| Some((epoch, self.known.holder(epoch)?.clone()))) else {
             return Ok(None);
         };
-        let target = Target::new(&*self.link.sink, epoch);
+        let epoch = &epoch.clone();
         // If a later epoch is in the target, an action that destroys was done before, or is too late.
         let may_destroy = self.mirrors() && prepared.epoch < barrier.id;
         let is_done = match &barrier.action {
-            Action::Sweep { older_than, .. } => return self.sweep(barrier, &target, *older_than, later).await,
-            Action::Recheck { column, values, .. } => self.recheck(&target, column, values, barrier.id).await?,
-            Action::Alter { to, .. } if may_destroy => self.drop_columns(&target, *to).await?,
-            Action::Drop { .. } if may_destroy => self.drop_origin(&target, prepared, barrier.id).await?,
+            Action::Sweep { older_than, .. } => return self.sweep(barrier, epoch, *older_than, later).await,
+            Action::Recheck { column, values, .. } => {
+                for target in self.targets(epoch) {
+                    unless_missing(self.recheck(&target, column, values, barrier.id).await, ())?;
+                }
+                true
+            }
+            Action::Alter { to, .. } if may_destroy => self.drop_columns(epoch, *to).await?,
+            Action::Drop { .. } if may_destroy && epoch.layout.deletes == Deletes::Mirror => {
+                self.drop_origin(epoch, prepared, barrier.id).await?
+            }
             Action::Drop { origin, .. } => {
-                self.link
-                    .status
-                    .warn("TargetKept", format!("table {origin} is gone, and {} keeps its rows", target.name));
+                self.link.status.warn(
+                    "TargetKept",
+                    format!("table {origin} is gone, and {} keeps its rows", self.target(epoch).name),
+                );
                 true
             }
             Action::Alter { .. } | Action::Repartition { .. } => true,
@@ -186,7 +181,7 @@ impl Steward {
     }
 
     async fn refused(&mut self, barrier: &Barrier, mut problem: Problem) -> Result<Standstill, Problem> {
-        if let Some((origin, _)) = subject(&barrier.action) {
+        if let Some((origin, _)) = barrier.action.subject() {
             // The records that wait for this barrier would otherwise hold up every table.
             if matches!(barrier.action, Action::Alter { .. } | Action::Drop { .. }) && !self.known.is_stopped(origin) {
                 self.stop(origin, barrier.id, problem.clone()).await?;
@@ -197,18 +192,23 @@ impl Steward {
         Ok(Standstill::Refused(problem, Instant::now()))
     }
 
-    async fn drop_columns(&mut self, target: &Target, to: u64) -> Result<bool, Failure> {
-        let Epoch { origin, schema, .. } = &target.epoch;
+    async fn drop_columns(&mut self, epoch: &SinkEpoch, to: u64) -> Result<bool, Failure> {
+        let SinkEpoch { origin, schema, .. } = epoch;
         let Some(to) = self.known.epoch(origin, to) else { return Ok(false) };
+        if to.target != epoch.target || to.layout.skipped {
+            return Ok(true);
+        }
         let dropped = only_in(schema, &to.schema);
-        let others = self.known.users_of(&target.epoch.target).filter(|other| other.origin != *origin);
+        let others = self.known.users_of(&epoch.target).filter(|other| other.origin != *origin);
         let others = others.filter_map(|other| self.known.epoch(&other.origin, other.epoch));
         let in_use: HashSet<_> = others.flat_map(|other| &other.schema.columns).map(|it| it.name.as_str()).collect();
         let unused: Vec<_> = dropped.iter().copied().filter(|name| !in_use.contains(name)).collect();
-        let outcome =
-            if unused.is_empty() { Dropped::Gone } else { self.link.sink.drop_columns(target, &unused).await? };
-        if outcome == Dropped::NotYet {
-            return Ok(false);
+        let mut outcome = Dropped::Gone;
+        for target in self.targets(epoch).iter().filter(|_| !unused.is_empty()) {
+            outcome = unless_missing(self.link.sink.drop_columns(target, &unused).await, outcome)?;
+            if outcome == Dropped::NotYet {
+                return Ok(false);
+            }
         }
         if outcome == Dropped::OnceRewritten || unused.len() < dropped.len() {
             self.owe(origin, "ColumnDropped", 0).await?;
@@ -220,14 +220,14 @@ impl Steward {
     }
 
     /// Drops the target, or only the origin's rows if it has others'.
-    async fn drop_origin(&mut self, target: &Target, prepared: Prepared, barrier: u64) -> Result<bool, Failure> {
-        let origin = &target.epoch.origin;
-        let is_shared = self.known.users_of(&target.epoch.target).any(|other| other.origin != *origin);
-        let sink = &self.link.sink;
-        let dropped =
-            if is_shared { sink.sweep(target, barrier).await } else { sink.drop_target(target).await.map(|()| true) };
-        if dropped != Err(Failure::Missing) && !dropped? {
+    async fn drop_origin(&mut self, epoch: &SinkEpoch, prepared: Prepared, barrier: u64) -> Result<bool, Failure> {
+        let (origin, target) = (&epoch.origin, self.target(epoch));
+        let is_shared = self.known.users_of(&epoch.target).any(|other| other.origin != *origin);
+        if is_shared && !self.remove_older(epoch, barrier).await? {
             return Ok(false);
+        }
+        for target in self.targets(epoch).iter().filter(|_| !is_shared) {
+            unless_missing(self.link.sink.drop_target(target, barrier).await, ())?;
         }
         self.known.put_prepared(&self.link, Prepared { retired: true, ..prepared }).await?;
         let what = if is_shared { format!("its rows in {}", target.name) } else { target.name.clone() };
@@ -236,26 +236,22 @@ impl Steward {
     }
 
     /// Asks for a re-copy of the rows that a cascade may have touched. Those written after the barrier are right.
-    async fn recheck(
-        &mut self,
-        target: &Target,
-        column: &str,
-        values: &[Number],
-        barrier: u64,
-    ) -> Result<bool, Failure> {
+    async fn recheck(&mut self, target: &Target, column: &str, values: &[Number], barrier: u64) -> Result<(), Failure> {
         let (link, origin) = (self.link.clone(), &target.epoch.origin);
         let mut search = Search { column, values, versions: 0..barrier, limit: KEYS_PER_SEARCH };
         while !self.known.is_stopped(origin) && !values.is_empty() {
-            let rows = match link.sink.find(target, &search).await {
-                Err(Failure::Refused(_)) => return Ok(self.owe(origin, "Cascade", 0).await.map(|_| true)?),
-                rows => rows?,
+            let is_plain = target.epoch.schema.position(column).is_some()
+                && !target.epoch.layout.mask.keys().any(|it| syncline_crds::same_column(it, column));
+            let rows = match if is_plain { Some(link.sink.find(target, &search).await) } else { None } {
+                None | Some(Err(Failure::Refused(_))) => return Ok(self.owe(origin, "Cascade", 0).await.map(drop)?),
+                Some(rows) => rows?,
             };
             let next = rows.get(KEYS_PER_SEARCH - 1).map(|(version, _)| version + 1);
             let keys: Vec<_> = rows.into_iter().map(|(_, key)| key_text(&target.epoch, key)).collect();
-            link.writer.write(&link.key_requests(origin, &keys, "Cascade")).await?;
+            link.writer.write(&Request::for_keys(link.name(), origin, &keys, "Cascade")).await?;
             let Some(next) = next else { break };
             search.versions.start = next;
         }
-        Ok(true)
+        Ok(())
     }
 }

@@ -6,18 +6,21 @@ use syncline_crds::report::Problem;
 
 use crate::{
     loader::{
-        entries::{Owed, Prepared},
+        entries::{Owed, Prepared, Slice, WantedSlice},
         link::Link,
     },
-    log::state::{Barrier, Change, Current, Done, Entry, Epoch, Feed},
+    log::state::{Action, Barrier, Change, Current, Done, Entry, Epoch, Feed, FollowUp},
+    reader::TableWork,
     schema::Origin,
+    sink::SinkEpoch,
 };
 
 #[derive(Default)]
 pub struct Known {
-    revisions: Option<[i64; 6]>,
+    revisions: Option<[i64; 8]>,
     /// In order of number.
-    pub epochs: BTreeMap<Origin, Vec<Epoch>>,
+    pub epochs: BTreeMap<Origin, Vec<SinkEpoch>>,
+    /// Of the captured tables that this sink takes.
     pub current: BTreeMap<Origin, u64>,
     /// By source.
     pub feeds: BTreeMap<String, Feed>,
@@ -25,9 +28,13 @@ pub struct Known {
     pub barriers: Vec<Barrier>,
     pub prepared: BTreeMap<Origin, Prepared>,
     pub owed: BTreeMap<Origin, Vec<Owed>>,
+    pub slices: BTreeMap<Origin, Vec<Slice>>,
+    pub wanted_slices: Vec<WantedSlice>,
+    /// The tables that a reader is copying for this sink.
+    copying: HashSet<Origin>,
 }
 
-fn revisions(link: &Link) -> [i64; 6] {
+fn revisions(link: &Link) -> [i64; 8] {
     let state = &link.state;
     [
         state.revision::<Epoch>(),
@@ -36,6 +43,8 @@ fn revisions(link: &Link) -> [i64; 6] {
         state.revision::<Barrier>(),
         state.revision::<Prepared>(),
         state.revision::<Owed>(),
+        state.revision::<WantedSlice>(),
+        state.revision::<FollowUp>(),
     ]
 }
 
@@ -49,13 +58,20 @@ impl Known {
         if self.revisions.take().is_none_or(|before| before[0] != now[0]) {
             self.epochs.clear();
             for epoch in state.list::<Epoch>("")? {
-                self.epochs.entry(epoch.origin.clone()).or_default().push(epoch);
+                self.epochs.entry(epoch.origin.clone()).or_default().push(SinkEpoch::new(epoch, &link.spec));
             }
             self.epochs.values_mut().for_each(|epochs| epochs.sort_by_key(|epoch| epoch.number));
         }
         // The view may have stood in the middle of a transaction. What came with those epochs is there after this.
         state.sync()?;
-        self.current = state.list::<Current>("")?.into_iter().map(|it| (it.origin, it.epoch)).collect();
+        let current = state.list::<Current>("")?.into_iter().filter(|it| !self.is_skipped(&it.origin, it.epoch));
+        self.current = current.map(|it| (it.origin, it.epoch)).collect();
+        // Before the barriers: a copy that ends in between has its sweep among those.
+        let is_copied = |it: &TableWork| {
+            let mut orders = it.work.copy.iter().map(|copy| &copy.order).chain(&it.work.next);
+            orders.any(|order| order.sinks.is_empty() || order.sinks.iter().any(|sink| sink == link.name()))
+        };
+        self.copying = state.list::<TableWork>("")?.into_iter().filter(is_copied).map(|it| it.origin).collect();
         self.feeds = link.feeds()?.into_iter().map(|feed| (feed.source.clone(), feed)).collect();
         let done = state.list::<Done>("")?.into_iter().filter(|done| done.sink == link.name());
         let done: HashSet<_> = done.map(|done| (done.source, done.barrier)).collect();
@@ -67,6 +83,11 @@ impl Known {
         self.barriers.sort_by_key(|barrier| barrier.id);
         let prepared = state.list::<Prepared>(&format!("{}/", link.name()))?;
         self.prepared = prepared.into_iter().map(|prepared| (prepared.origin.clone(), prepared)).collect();
+        self.slices.clear();
+        for slice in state.list::<Slice>(&format!("{}/", link.name()))? {
+            self.slices.entry(slice.origin.clone()).or_default().push(slice);
+        }
+        self.wanted_slices = state.list(&format!("{}/", link.name()))?;
         self.load_owed(link)?;
         self.revisions = Some(now);
         Ok(())
@@ -78,12 +99,48 @@ impl Known {
         Ok(())
     }
 
-    pub fn epoch(&self, origin: &Origin, number: u64) -> Option<&Epoch> {
+    pub fn epoch(&self, origin: &Origin, number: u64) -> Option<&SinkEpoch> {
         self.epochs.get(origin)?.iter().find(|epoch| epoch.number == number)
     }
 
-    pub fn current_epoch(&self, origin: &Origin) -> Option<&Epoch> {
+    pub fn current_epoch(&self, origin: &Origin) -> Option<&SinkEpoch> {
         self.epoch(origin, *self.current.get(origin)?)
+    }
+
+    pub fn is_skipped(&self, origin: &Origin, number: u64) -> bool {
+        self.epoch(origin, number).is_some_and(|epoch| epoch.layout.skipped)
+    }
+
+    /// Whether the epoch's target has yet to get the end of a whole copy, of this table or of another that it holds.
+    pub fn is_filling(&self, epoch: &SinkEpoch) -> bool {
+        let sharing = self
+            .current
+            .keys()
+            .filter(|it| epoch.merged && self.current_epoch(it).is_some_and(|it| it.target == epoch.target));
+        sharing.chain([&epoch.origin]).any(|origin| {
+            let is_sweep =
+                |barrier: &Barrier| matches!(&barrier.action, Action::Sweep { origin: swept, .. } if swept == origin);
+            self.copying.contains(origin) || !self.owed(origin).is_empty() || self.barriers.iter().any(is_sweep)
+        })
+    }
+
+    pub fn slices<'a>(&'a self, epoch: &'a SinkEpoch) -> impl Iterator<Item = &'a Slice> {
+        self.slices.get(&epoch.origin).into_iter().flatten().filter(|slice| slice.template == epoch.target)
+    }
+
+    pub async fn put_slice(&mut self, link: &Link, slice: Slice) -> Result<(), Problem> {
+        let slices = self.slices.entry(slice.origin.clone()).or_default();
+        if !slices.contains(&slice) {
+            link.writer.write(&[Change::put(&slice)]).await?;
+            slices.retain(|old| old.name != slice.name);
+            slices.push(slice);
+        }
+        Ok(())
+    }
+
+    pub async fn forget_slices(&mut self, link: &Link, origin: &Origin) -> Result<(), Problem> {
+        let slices = self.slices.remove(origin).unwrap_or_default();
+        link.writer.write(&slices.iter().map(|slice| Change::remove::<Slice>(&slice.id())).collect::<Vec<_>>()).await
     }
 
     pub fn owed(&self, origin: &Origin) -> &[Owed] {
@@ -100,7 +157,7 @@ impl Known {
     }
 
     /// The origin's entry, if its rows still go to this epoch's target.
-    pub fn holder(&self, epoch: &Epoch) -> Option<&Prepared> {
+    pub fn holder(&self, epoch: &SinkEpoch) -> Option<&Prepared> {
         self.prepared.get(&epoch.origin).filter(|prepared| !prepared.retired && prepared.target == epoch.target)
     }
 

@@ -5,13 +5,16 @@
 
 mod approval;
 mod barriers;
+mod finishing;
+mod follow_ups;
 mod known;
 mod recovery;
+mod slices;
 mod sweeps;
 mod targets;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -65,6 +68,9 @@ struct Steward {
     verified: BTreeMap<Origin, Instant>,
     attempts: BTreeMap<Origin, Attempts>,
     paused: BTreeMap<Origin, PendingApproval>,
+    /// The tables whose targets are to be finished, once they hold a whole copy.
+    unfinished: BTreeSet<Origin>,
+    swaps: BTreeMap<Origin, PendingApproval>,
     /// By source and id, the barriers that have been reached and are not done.
     standstills: BTreeMap<(String, u64), Standstill>,
 }
@@ -81,6 +87,8 @@ impl Steward {
             verified: BTreeMap::new(),
             attempts: BTreeMap::new(),
             paused: BTreeMap::new(),
+            unfinished: BTreeSet::new(),
+            swaps: BTreeMap::new(),
             standstills: BTreeMap::new(),
         })
     }
@@ -109,9 +117,15 @@ impl Steward {
         while self.offsets.poll(Duration::ZERO).is_some() {}
         self.known.load(&self.link)?;
         let recovered = self.recover().await;
-        let prepared = self.prepare_targets().await;
+        let prepared = self.prepare_targets().await.and(self.prepare_slices().await);
         let acted = self.act_on_barriers().await;
-        recovered.and(prepared).and(acted).and(self.verify_targets().await)
+        let followed_up = self.remove_strays().await.and(self.restore_shed_rows().await);
+        recovered
+            .and(prepared)
+            .and(acted)
+            .and(followed_up)
+            .and(self.verify_targets().await)
+            .and(self.finish_targets().await)
     }
 
     fn come_back_in(&mut self, delay: Duration) {
@@ -120,11 +134,13 @@ impl Steward {
 
     fn report(&mut self) {
         self.paused.retain(|origin, _| self.known.current.contains_key(origin) && self.known.is_stopped(origin));
+        self.swaps.retain(|origin, _| self.known.current.contains_key(origin));
         let sweeps = self.standstills.values().filter_map(Standstill::approval);
         let refusals = self.standstills.values().filter_map(Standstill::refusal);
-        self.link
-            .status
-            .set_waiting(self.paused.values().chain(sweeps).cloned().collect(), refusals.cloned().collect());
+        self.link.status.set_waiting(
+            self.paused.values().chain(sweeps).chain(self.swaps.values()).cloned().collect(),
+            refusals.cloned().collect(),
+        );
     }
 
     fn is_approved(&self, id: &str) -> bool {

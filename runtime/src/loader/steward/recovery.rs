@@ -10,8 +10,9 @@ use syncline_crds::report::Problem;
 use super::{Steward, targets::Fit};
 use crate::{
     loader::entries::{LastVersion, Owed, Phase, Prepared},
-    log::state::{Epoch, Scope},
+    log::state::{Request, Scope},
     schema::Origin,
+    sink::SinkEpoch,
 };
 
 /// How often the sink is asked whether it can now make a change that it refused. That costs next to nothing.
@@ -30,6 +31,12 @@ pub struct Attempts {
 
 impl Steward {
     pub(super) async fn recover(&mut self) -> Result<(), Problem> {
+        let is_skipped = |origin: &&Origin| {
+            self.known.epochs.get(*origin).and_then(|it| it.last()).is_some_and(|it| it.layout.skipped)
+        };
+        for origin in self.known.owed.keys().filter(is_skipped).cloned().collect::<Vec<_>>() {
+            self.known.replace_owed(&self.link, &origin, None).await?;
+        }
         self.attempts.retain(|origin, _| !self.known.owed(origin).is_empty());
         let owed = self.known.owed.keys().filter_map(|origin| self.known.current_epoch(origin));
         let epochs: Vec<_> = owed.filter(|it| self.known.feeds.contains_key(&it.origin.source)).cloned().collect();
@@ -52,7 +59,7 @@ impl Steward {
         Ok(())
     }
 
-    fn is_time_to_retry(&mut self, epoch: &Epoch) -> bool {
+    fn is_time_to_retry(&mut self, epoch: &SinkEpoch) -> bool {
         let (now, fresh) = (Instant::now(), || Attempts { epoch: epoch.number, copies: 0, next: None });
         let attempts = self.attempts.entry(epoch.origin.clone()).or_insert_with(fresh);
         if attempts.epoch != epoch.number {
@@ -67,7 +74,7 @@ impl Steward {
         next <= now
     }
 
-    async fn retry(&mut self, epoch: &Epoch) -> Result<(), Problem> {
+    async fn retry(&mut self, epoch: &SinkEpoch) -> Result<(), Problem> {
         let (link, origin) = (self.link.clone(), &epoch.origin);
         let fit = self.fit(epoch).await?;
         let stopped = self.combined(origin);
@@ -115,7 +122,9 @@ impl Steward {
         let (link, owed) = (self.link.clone(), self.combined(origin));
         let last = link.state.get::<LastVersion>(&origin.source)?.map_or(0, |last| last.version);
         let above_version = owed.above_version.max(last);
-        link.writer.write(&[link.request(origin, Scope::Table(origin.clone()), &owed.reason, above_version)]).await?;
+        link.writer
+            .write(&[Request::put(link.name(), Scope::Table(origin.clone()), &owed.reason, above_version)])
+            .await?;
         self.known.replace_owed(&link, origin, Some(Owed { above_version, phase: Phase::Requested, ..owed })).await
     }
 }

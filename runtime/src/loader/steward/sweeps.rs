@@ -1,12 +1,12 @@
 //! Removes the rows that a copy did not renew, unless that needs a person's approval or the sink missed part of the copy.
 
-use syncline_crds::report::PendingApproval;
+use syncline_crds::{Deletes, report::PendingApproval};
 
 use super::{Steward, approval, barriers::Standstill};
 use crate::{
     loader::entries::Prepared,
     log::state::{Action, Barrier},
-    sink::{Failure, Older, Target},
+    sink::{Failure, Older, SinkEpoch, stored},
 };
 
 /// Why a sweep needs approval, if it does.
@@ -17,16 +17,21 @@ fn concern(Older { rows, foreign }: Older, max_unapproved_rows: u64) -> Option<S
     (rows > max_unapproved_rows).then(|| format!("that is over sweep.maxUnapprovedRows, {max_unapproved_rows}"))
 }
 
+/// One target that has gone must not keep an action from a table's others.
+pub fn unless_missing<T>(outcome: Result<T, Failure>, otherwise: T) -> Result<T, Failure> {
+    if matches!(outcome, Err(Failure::Missing)) { Ok(otherwise) } else { outcome }
+}
+
 impl Steward {
     /// `None` once it is done, or needless.
     pub(super) async fn sweep(
         &mut self,
         barrier: &Barrier,
-        target: &Target,
+        epoch: &SinkEpoch,
         older_than: u64,
         later: &[Barrier],
     ) -> Result<Option<Standstill>, Failure> {
-        let (link, origin) = (self.link.clone(), &target.epoch.origin);
+        let (link, origin) = (self.link.clone(), &epoch.origin);
         let owed = self.known.owed(origin);
         if barrier.at.topic_id != link.topic_id || !owed.iter().all(|owed| owed.is_paid_by(older_than)) {
             // It would remove rows that the source still has. The copy that is to come has its own sweep.
@@ -35,9 +40,14 @@ impl Steward {
         if !owed.is_empty() {
             self.known.replace_owed(&link, origin, None).await?;
         }
+        self.unfinished.insert(origin.clone());
+        if epoch.layout.deletes == Deletes::Keep {
+            return Ok(None);
+        }
 
         let id = approval::id("sweep", link.name(), &(origin, barrier.id));
-        let (standstill, name) = (self.standstills.get(&(barrier.source.clone(), barrier.id)), &target.name);
+        let (standstill, name) =
+            (self.standstills.get(&(barrier.source.clone(), barrier.id)), &self.target(epoch).name);
         let is_superseded = later.iter().any(|later| {
             matches!(&later.action, Action::Sweep { origin: same, older_than: up_to, .. } if same == origin && *up_to >= older_than)
         });
@@ -48,7 +58,7 @@ impl Steward {
                 return Ok(Some(Standstill::AwaitingApproval(approval.clone())));
             }
             Some(Standstill::Refused(..)) | None => {
-                let older = link.sink.count_older(target, older_than).await?;
+                let older = self.count_older(epoch, older_than).await?;
                 let concern = concern(older, link.config.pipeline.spec.sweep.max_unapproved_rows);
                 let removal = format!("{} rows from {name} that table {origin} does not have", older.rows);
                 if let Some(concern) = concern.filter(|_| !self.is_approved(&id)) {
@@ -68,7 +78,33 @@ impl Steward {
                 link.status.inform("Sweeping", format!("removing {removal}"));
             }
         }
-        Ok((!link.sink.sweep(target, older_than).await?).then_some(Standstill::UnderWay))
+        Ok((!self.remove_older(epoch, older_than).await?).then_some(Standstill::UnderWay))
+    }
+
+    async fn count_older(&self, epoch: &SinkEpoch, older_than: u64) -> Result<Older, Failure> {
+        let (sink, mut all) = (&*self.link.sink, Older::default());
+        for target in self.targets(epoch) {
+            let older = match epoch.layout.deletes {
+                Deletes::Mark => stored::count_older(sink, &target, older_than).await,
+                _ => sink.count_older(&target, older_than).await,
+            };
+            let older = unless_missing(older, Older::default())?;
+            all = Older { rows: all.rows + older.rows, foreign: all.foreign + older.foreign };
+        }
+        Ok(all)
+    }
+
+    /// False if more remain.
+    pub(super) async fn remove_older(&self, epoch: &SinkEpoch, older_than: u64) -> Result<bool, Failure> {
+        let (sink, mut is_done) = (&*self.link.sink, true);
+        for target in self.targets(epoch) {
+            let swept = match epoch.layout.deletes {
+                Deletes::Mark => stored::sweep(sink, &target, older_than).await.map(|()| true),
+                _ => sink.sweep(&target, older_than).await,
+            };
+            is_done &= unless_missing(swept, true)?;
+        }
+        Ok(is_done)
     }
 }
 

@@ -11,14 +11,14 @@ use syncline_crds::{
 
 use super::{FOLLOW_UP_AFTER, Steward, VERIFY_EVERY, approval};
 use crate::{
-    loader::entries::{Owed, Phase, Prepared},
-    log::state::Epoch,
+    loader::{
+        entries::{Owed, Phase, Prepared},
+        refusal::ABOVE_UNSEEN_DELETES,
+    },
     schema::{Origin, Schema},
-    sink::{Failure, OWN_PREFIX, Standing, Target},
+    sink::{Failure, Mapper, OWN_PREFIX, SinkEpoch, Standing, Target},
 };
 
-/// A sink also remembers the versions of deletes, which no query shows. They may lie somewhat above its highest row.
-const ABOVE_UNSEEN_DELETES: u64 = 3_600_000_000;
 /// So that new epochs and barriers do not wait behind a round of a thousand targets.
 const VERIFY_FOR: Duration = Duration::from_millis(200);
 
@@ -45,14 +45,35 @@ fn describe_change(old: &Schema, new: &Schema) -> String {
     if parts.is_empty() { "changed its key or its columns' order".into() } else { parts.join("; ") }
 }
 
+pub fn name_taken(target: &Target, holder: &Origin) -> Failure {
+    Failure::Refused(format!(
+        "its target would be {}, which has the rows of table {holder}. Give one of them another name with tables[].to, or \
+         another key",
+        target.name
+    ))
+}
+
 impl Steward {
+    /// For a routed table, one that stands for all of its targets.
+    pub(super) fn target(&self, epoch: &SinkEpoch) -> Target {
+        let epochs =
+            self.known.epochs.iter().filter(|(origin, _)| epoch.merged || **origin == epoch.origin).flat_map(|it| it.1);
+        let columns =
+            epochs.filter(|it| it.target == epoch.target).flat_map(|it| &it.schema.columns).map(|it| &it.name);
+        Target {
+            traits: self.known.holder(epoch).map(|it| it.traits.clone()).unwrap_or_default(),
+            own_columns: columns.collect::<std::collections::BTreeSet<_>>().into_iter().cloned().collect(),
+            ..Target::new(&*self.link.sink, epoch)
+        }
+    }
+
     pub(super) async fn prepare_targets(&mut self) -> Result<(), Problem> {
         let mut unprepared: Vec<_> = self.known.epochs.keys().filter_map(|origin| self.next_epoch(origin)).collect();
         // Of two tables that want one name, the earlier gets it.
         unprepared.sort_by_key(|epoch| epoch.number);
         let mut outcome = Ok(());
         for epoch in unprepared.into_iter().cloned().collect::<Vec<_>>() {
-            if self.was_gone_before_feed(&epoch) {
+            if epoch.layout.skipped || self.was_gone_before_feed(&epoch) {
                 let retired = Prepared { retired: true, ..self.first_prepared(&epoch) };
                 self.known.put_prepared(&self.link, retired).await?;
                 continue;
@@ -68,7 +89,7 @@ impl Steward {
         outcome
     }
 
-    fn next_epoch(&self, origin: &Origin) -> Option<&Epoch> {
+    fn next_epoch(&self, origin: &Origin) -> Option<&SinkEpoch> {
         let (epochs, feed) = (self.known.epochs.get(origin)?, self.known.feeds.get(&origin.source)?);
         let in_force_at_feed = epochs.iter().rposition(|epoch| epoch.number <= feed.since).unwrap_or(0);
         let prepared = self.known.prepared.get(origin).map(|prepared| prepared.epoch);
@@ -77,7 +98,7 @@ impl Steward {
     }
 
     /// A new sink gets no target for a table that is no longer captured.
-    fn was_gone_before_feed(&self, Epoch { origin, number, .. }: &Epoch) -> bool {
+    fn was_gone_before_feed(&self, SinkEpoch { origin, number, .. }: &SinkEpoch) -> bool {
         let is_earlier = self.known.feeds.get(&origin.source).is_some_and(|feed| *number <= feed.since);
         is_earlier && !self.known.current.contains_key(origin) && !self.known.prepared.contains_key(origin)
     }
@@ -106,7 +127,7 @@ impl Steward {
     }
 
     /// Makes the target hold the epoch's rows, and records that.
-    pub(super) async fn fit(&mut self, epoch: &Epoch) -> Result<Fit, Problem> {
+    pub(super) async fn fit(&mut self, epoch: &SinkEpoch) -> Result<Fit, Problem> {
         if self.known.barriers.iter().any(|barrier| self.holds_back(barrier, epoch)) {
             return Ok(Fit::Later);
         }
@@ -124,12 +145,12 @@ impl Steward {
         }
     }
 
-    fn prepared_schema(&self, epoch: &Epoch) -> Option<(u64, &Schema)> {
+    fn prepared_schema(&self, epoch: &SinkEpoch) -> Option<(u64, &Schema)> {
         let prepared = self.known.epoch(&epoch.origin, self.known.holder(epoch)?.epoch)?;
         Some((prepared.number, &prepared.schema))
     }
 
-    fn pause(&mut self, epoch: &Epoch) -> Option<Problem> {
+    fn pause(&mut self, epoch: &SinkEpoch) -> Option<Problem> {
         let origin = &epoch.origin;
         self.paused.remove(origin);
         let pauses = self.link.config.pipeline.spec.schema_changes == SchemaChanges::Pause;
@@ -145,48 +166,77 @@ impl Steward {
         Some(Problem::stalled("SchemaChangePaused", cause))
     }
 
-    async fn extend_target(&mut self, epoch: &Epoch) -> Result<bool, Failure> {
+    async fn extend_target(&mut self, epoch: &SinkEpoch) -> Result<bool, Failure> {
         let (link, origin) = (self.link.clone(), &epoch.origin);
-        if let Some(column) = epoch.schema.columns.iter().find(|it| it.name.to_lowercase().starts_with(OWN_PREFIX)) {
+        if let Some(column) = epoch.recorded_columns().iter().find(|it| it.name.to_lowercase().starts_with(OWN_PREFIX))
+        {
             let name = &column.name;
             return Err(Failure::Refused(format!("names like {name} are Syncline's own. Rename the column")));
         }
-        let target = Target::new(&*link.sink, epoch);
+        let target = self.target(epoch);
+        Mapper::new(&*link.sink, epoch, &target.traits, None).map_err(Failure::Refused)?;
         let before = self.known.holder(epoch).cloned();
         let was_fitted = self.prepared_schema(epoch).is_some_and(|(_, schema)| *schema == epoch.schema);
         self.check_name(&target, false)?;
-        let standing = link.sink.survey(&target).await?;
+        let standing = if epoch.is_routed() { Standing::Missing } else { link.sink.survey(&target).await? };
         if before.is_none() {
+            self.check_slice_name(&target)?;
             self.claim_name(&target, standing).await?;
+            self.known.forget_slices(&link, origin).await?;
         }
-        // Owed before it is mended: afterwards nothing would show that rows or values are missing.
-        if standing == Standing::Missing || (standing == Standing::Behind && was_fitted) {
-            self.refill(&target, standing).await?;
-        }
-        if standing != Standing::Ready && !link.sink.prepare(&target).await? {
-            return Ok(false);
-        }
-        if standing == Standing::Missing {
-            link.status.inform("TargetCreated", format!("created {} for table {origin}", target.name));
-        } else if before.is_none() {
-            self.check_versions(&target).await?;
-        }
-
-        let prepared = Prepared { epoch: epoch.number, ..before.unwrap_or_else(|| self.first_prepared(epoch)) };
+        let traits = if epoch.is_routed() {
+            self.extend_slices(&target, was_fitted).await?
+        } else {
+            // Owed before it is mended: afterwards nothing would show that rows or values are missing.
+            if standing == Standing::Missing || (standing == Standing::Behind && was_fitted) {
+                self.refill(&target, standing).await?;
+            }
+            let is_ready = self.make_ready(&target, standing, before.is_none()).await?;
+            if is_ready { Some(link.sink.traits(&target).await?) } else { None }
+        };
+        let Some(traits) = traits else { return Ok(false) };
+        let prepared = Prepared { epoch: epoch.number, traits, ..before.unwrap_or_else(|| self.first_prepared(epoch)) };
         self.known.put_prepared(&link, prepared).await?;
         self.verified.insert(origin.clone(), Instant::now());
+        self.unfinished.insert(origin.clone());
         Ok(true)
     }
 
-    fn first_prepared(&self, epoch: &Epoch) -> Prepared {
+    /// False while the sink is still at it. `is_new` means that this origin has not written there.
+    pub(super) async fn make_ready(
+        &mut self,
+        target: &Target,
+        standing: Standing,
+        is_new: bool,
+    ) -> Result<bool, Failure> {
+        let link = self.link.clone();
+        if standing != Standing::Ready && !link.sink.prepare(target).await? {
+            return Ok(false);
+        }
+        if standing == Standing::Missing {
+            link.status.inform("TargetCreated", format!("created {} for table {}", target.name, target.epoch.origin));
+            if self.known.is_filling(&target.epoch) {
+                link.sink.begin_fill(target).await?;
+            }
+        }
+        // Where a target is only a pattern of keys, its rows may be older than it.
+        if is_new && (standing != Standing::Missing || !link.sink.has_targets()) {
+            self.check_versions(target).await?;
+        }
+        Ok(true)
+    }
+
+    fn first_prepared(&self, epoch: &SinkEpoch) -> Prepared {
         let earlier = self.known.prepared.get(&epoch.origin);
         Prepared {
             sink: self.link.name().to_owned(),
             origin: epoch.origin.clone(),
             epoch: epoch.number,
             target: epoch.target.clone(),
-            floor: earlier.map_or(0, |earlier| if earlier.retired { epoch.number } else { earlier.floor }),
+            floor: earlier
+                .map_or(0, |it| if it.retired || it.target != epoch.target { epoch.number } else { it.floor }),
             retired: false,
+            traits: Default::default(),
         }
     }
 
@@ -211,12 +261,7 @@ impl Steward {
             |other: &Prepared| self.known.current_epoch(&other.origin).is_some_and(|it| it.target == other.target);
         let rival =
             self.rivals(target).find(|other| is_in_use(other) || (exists && other.target != target.epoch.target));
-        rival.map_or(Ok(()), |other| {
-            Err(Failure::Refused(format!(
-                "its target would be {}, which has the rows of table {}. Give one of them another name with tables[].to",
-                target.name, other.origin
-            )))
-        })
+        rival.map_or(Ok(()), |other| Err(name_taken(target, &other.origin)))
     }
 
     /// Takes over the name from tables that are no longer captured, whose late records must then stay out.
@@ -228,7 +273,7 @@ impl Steward {
         Ok(())
     }
 
-    async fn refill(&mut self, target: &Target, standing: Standing) -> Result<(), Problem> {
+    pub(super) async fn refill(&mut self, target: &Target, standing: Standing) -> Result<(), Problem> {
         let (reason, what) =
             if standing == Standing::Missing { ("TargetMissing", "is gone") } else { ("TargetAltered", "was altered") };
         let origins: Vec<_> = self
@@ -249,7 +294,7 @@ impl Steward {
 
     /// A target with versions from the future would ignore every write.
     async fn check_versions(&mut self, target: &Target) -> Result<(), Failure> {
-        let Epoch { origin, number, .. } = &target.epoch;
+        let SinkEpoch { origin, number, .. } = &target.epoch;
         let first_version = self.known.feeds.get(&origin.source).map_or(0, |feed| feed.since).max(*number);
         let highest = self.link.sink.highest_version(target).await?;
         if highest >= first_version {

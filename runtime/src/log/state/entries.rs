@@ -3,7 +3,10 @@
 //! Row versions, epoch numbers, barrier ids and `Feed::since` all come from their source's one rising sequence, so
 //! comparing two of them tells which came first.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+use syncline_crds::{Layout, report::VerifyReport};
 
 use super::Entry;
 use crate::schema::{Origin, Schema};
@@ -35,6 +38,12 @@ pub struct Epoch {
     pub merged: bool,
     pub schema: Schema,
     pub partitions: u32,
+    /// The columns whose values, or whose row's presence, may change with a dimension's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub looked_up: Vec<String>,
+    /// By sink, where that is not the default.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub layouts: BTreeMap<String, Layout>,
 }
 
 impl Epoch {
@@ -78,6 +87,11 @@ pub struct Place {
 impl Place {
     pub fn offset(&self, partition: usize) -> i64 {
         self.offsets.get(partition).copied().unwrap_or(0)
+    }
+
+    /// A place in another topic than `topic_id`, which has replaced it, counts as passed.
+    pub fn is_passed_by(&self, topic_id: &str, committed: &BTreeMap<i32, i64>) -> bool {
+        self.topic_id != topic_id || (0..).zip(&self.offsets).all(|(id, at)| committed.get(&id).unwrap_or(&0) >= at)
     }
 }
 
@@ -150,6 +164,19 @@ pub enum Action {
     Recheck { origin: Origin, epoch: u64, column: String, values: Vec<serde_json::Number> },
 }
 
+impl Action {
+    /// The table and the epoch that it is about.
+    pub fn subject(&self) -> Option<(&Origin, u64)> {
+        match self {
+            Self::Repartition { .. } => None,
+            Self::Sweep { origin, epoch, .. }
+            | Self::Alter { origin, from: epoch, .. }
+            | Self::Drop { origin, epoch }
+            | Self::Recheck { origin, epoch, .. } => Some((origin, *epoch)),
+        }
+    }
+}
+
 /// A sink has passed a barrier and done its action.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Done {
@@ -196,5 +223,21 @@ impl Entry for Request {
 
     fn id(&self) -> String {
         format!("{}/{}", self.source, self.id)
+    }
+}
+
+/// The last verification that ran in a cluster. Keys are row values, so only those who may read the topics see them.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Verified {
+    pub report: VerifyReport,
+    /// A line for each of the first differences.
+    pub lines: Vec<String>,
+}
+
+impl Entry for Verified {
+    const KIND: &'static str = "verified";
+
+    fn id(&self) -> String {
+        String::new()
     }
 }

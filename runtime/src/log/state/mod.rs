@@ -5,13 +5,14 @@
 //! calls [`StateView::sync`] also sees its epoch and every earlier barrier.
 
 mod entries;
+mod follow_up;
 mod view;
 mod writer;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use syncline_crds::report::Problem;
 
-pub use self::{entries::*, view::StateView, writer::StateWriter};
+pub use self::{entries::*, follow_up::*, view::StateView, writer::StateWriter};
 
 /// Raised only together with a tested migration from every earlier format.
 pub const FORMAT: u32 = 1;
@@ -44,6 +45,10 @@ impl Change {
 
     pub fn remove<T: Entry>(id: &str) -> Self {
         Self { key: key_of::<T>(id), value: None }
+    }
+
+    pub fn is<T: Entry>(&self) -> bool {
+        self.key.split('/').next() == Some(T::KIND)
     }
 }
 

@@ -73,13 +73,12 @@ impl StateView {
         let topic_id = broker.describe(&topic)?.ok_or_else(missing)?.id;
 
         let diagnosis = Diagnosis::new(config);
-        let consumer: BaseConsumer<_> =
-            client::assigned_consumer_settings(config, &config.pipeline.consumer_group(""))?
-                .set("fetch.wait.max.ms", "500")
-                .set("fetch.queue.backoff.ms", "10")
-                .set("queued.max.messages.kbytes", "4096")
-                .create_with_context(diagnosis.clone())
-                .map_err(client::invalid_settings)?;
+        let mut settings = client::loose_consumer_settings(config)?;
+        settings
+            .set("fetch.wait.max.ms", "500")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("queued.max.messages.kbytes", "4096");
+        let consumer: BaseConsumer<_> = client::create(config, &settings, diagnosis.clone())?;
         let mut partition = partition_list(&topic, 1);
         // Asking for the beginning would take the client half a second. If that lies later, it goes there by itself.
         partition
@@ -140,6 +139,11 @@ impl StateView {
         let mut found: Vec<_> = from_prefix.take_while(|(key, _)| key.starts_with(&prefix)).collect();
         found.sort_by_key(|(_, (offset, _))| *offset);
         found.into_iter().map(|(key, (_, value))| decode(key, value)).collect()
+    }
+
+    pub fn count<T: Entry>(&self, prefix: &str) -> usize {
+        let prefix = key_of::<T>(prefix);
+        self.contents().entries.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix)).count()
     }
 
     /// Signals every record that the view takes in, checkpoints included.

@@ -23,14 +23,16 @@ pub struct StateWriter {
 
 impl StateWriter {
     pub fn new(config: &Config) -> Result<Self, Problem> {
+        Self::to_topic(config, config.pipeline.state_topic())
+    }
+
+    /// One for the first partition of another topic.
+    pub fn to_topic(config: &Config, topic: String) -> Result<Self, Problem> {
         let diagnosis = Diagnosis::new(config);
-        let producer = client::settings(config)?
-            .set("enable.idempotence", "true")
-            .set("linger.ms", "0")
-            .set("message.timeout.ms", "20000")
-            .create_with_context(diagnosis.clone())
-            .map_err(client::invalid_settings)?;
-        Ok(Self { producer, diagnosis, topic: config.pipeline.state_topic() })
+        let mut settings = client::settings(config)?;
+        settings.set("enable.idempotence", "true").set("linger.ms", "0").set("message.timeout.ms", "20000");
+        let producer = client::create(config, &settings, diagnosis.clone())?;
+        Ok(Self { producer, diagnosis, topic })
     }
 
     /// Returns once Kafka has the changes, in this order. After a failure any of them may have been written.

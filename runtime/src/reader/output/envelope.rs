@@ -1,6 +1,6 @@
 //! Writes a record's value around row images that are already JSON.
 
-use crate::{schema::Origin, source::render};
+use crate::{log::record::Reread, schema::Origin, source::render};
 
 /// The parts of the envelope that are the same for a run of one table's records.
 #[derive(Default)]
@@ -22,6 +22,7 @@ pub struct Provenance<'a> {
     pub position: &'a [u8],
     /// Empty means all.
     pub sinks: &'a [String],
+    pub reread: Option<Reread>,
 }
 
 impl Envelope {
@@ -47,6 +48,9 @@ impl Envelope {
         if !from.sinks.is_empty() {
             closing.extend_from_slice(br#","sinks":"#);
             closing.extend_from_slice(serde_json::json!(from.sinks).to_string().as_bytes());
+        }
+        if let Some(reread) = from.reread {
+            closing.extend_from_slice(format!(r#","reread":{}"#, serde_json::json!(reread)).as_bytes());
         }
         closing.extend_from_slice(b"}}");
     }

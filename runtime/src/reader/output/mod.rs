@@ -1,8 +1,10 @@
 //! The transactional producer, and the source's one rising sequence of versions.
 //!
 //! Nothing is visible until [`Output::commit`]. After any error the output is dropped, and its transaction with it.
+//! Without transactions rows are visible at once, and those that no commit covers are written again.
 
 mod envelope;
+pub mod journal;
 mod producer;
 
 use std::{
@@ -15,7 +17,7 @@ use rdkafka::{
     message::{Header, OwnedHeaders},
     producer::Producer as _,
 };
-use syncline_crds::report::Problem;
+use syncline_crds::{Delivery, report::Problem};
 
 pub use self::envelope::Provenance;
 use self::{
@@ -26,9 +28,9 @@ use super::topics::Topics;
 use crate::{
     config::Config,
     log::{
-        client::{self, Diagnosis},
+        client,
         record::PART_HEADER,
-        state::{Change, Place},
+        state::{Change, Epoch, Place},
     },
     telemetry::now_micros,
 };
@@ -49,6 +51,8 @@ const EMPTY_ENTRY: &[u8] = b"commit/";
 
 pub struct Output {
     producer: Producer,
+    source: String,
+    pub is_transactional: bool,
     topic: String,
     topic_id: String,
     state_topic: String,
@@ -77,9 +81,15 @@ impl Output {
         let (partitions, message_bytes) =
             (topics.data.partitions as usize, topics.max_message_bytes.min(MAX_MESSAGE_BYTES));
         let mut settings = client::settings(config)?;
+        let is_transactional = config.pipeline.spec.kafka.delivery == Delivery::ExactlyOnce;
+        if is_transactional {
+            settings
+                .set("transactional.id", config.pipeline.transactional_id(source))
+                .set("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis().to_string());
+        }
         settings
-            .set("transactional.id", config.pipeline.transactional_id(source))
-            .set("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis().to_string())
+            .set("enable.idempotence", "true")
+            .set("message.timeout.ms", TRANSACTION_TIMEOUT.as_millis().to_string())
             .set("compression.type", "lz4")
             // Just long enough for a batch to be handed over whole.
             .set("linger.ms", "1")
@@ -89,8 +99,9 @@ impl Output {
             // `SENT_BYTES` is the bound, since a batch can't be taken in part.
             .set("queue.buffering.max.messages", "0");
         let output = Self {
-            producer: Producer::new(&settings, Diagnosis::new(config), &topics.name, partitions)
-                .map_err(client::invalid_settings)?,
+            producer: Producer::new(config, &settings, &topics.name, partitions)?,
+            source: source.into(),
+            is_transactional,
             topic: topics.name.clone(),
             topic_id: topics.data.id.clone(),
             state_topic: config.pipeline.state_topic(),
@@ -109,7 +120,9 @@ impl Output {
         };
         // Without a connection, the client would look for its coordinator only half a second later. A failure shows below.
         let _ = output.producer.client.client().fetch_metadata(Some(&output.state_topic), Duration::from_secs(1));
-        output.producer.client.init_transactions(TRANSACTION_TIMEOUT).map_err(|error| output.explain(&error))?;
+        if is_transactional {
+            output.producer.client.init_transactions(TRANSACTION_TIMEOUT).map_err(|error| output.explain(&error))?;
+        }
         Ok(output)
     }
 
@@ -167,6 +180,11 @@ impl Output {
         self.changes.push(change);
     }
 
+    /// Whether a loader could meet the next row before it can know that row's epoch.
+    pub fn must_commit_before_rows(&self) -> bool {
+        !self.is_transactional && self.changes.iter().any(Change::is::<Epoch>)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.began.is_none() && self.changes.is_empty()
     }
@@ -181,7 +199,7 @@ impl Output {
     /// Has the state topic join the transaction along with the last rows, which spares the checkpoint a round trip.
     /// Not sooner, since from now until the commit no loader can see new entries.
     pub fn announce_commit(&mut self) -> Result<(), Problem> {
-        if self.began.is_none() {
+        if self.began.is_none() || !self.is_transactional {
             return Ok(());
         }
         self.producer.send(&self.state_topic, None, (EMPTY_ENTRY, None), None).map_err(|error| self.explain(&error))
@@ -189,14 +207,19 @@ impl Output {
 
     pub fn commit(&mut self) -> Result<(), Problem> {
         self.begin()?;
-        for Change { key, value } in std::mem::take(&mut self.changes) {
+        let changes = std::mem::take(&mut self.changes);
+        for Change { key, value } in
+            if self.is_transactional { changes } else { journal::around(&self.source, changes) }
+        {
             let sent = self.producer.send(&self.state_topic, None, (key.as_bytes(), value.as_deref()), None);
             sent.map_err(|error| self.explain(&error))?;
         }
         // The library's own flush would look only every 100 ms.
         self.await_deliveries()?;
         let start = Instant::now();
-        self.producer.client.commit_transaction(TRANSACTION_TIMEOUT).map_err(|error| self.explain(&error))?;
+        if self.is_transactional {
+            self.producer.client.commit_transaction(TRANSACTION_TIMEOUT).map_err(|error| self.explain(&error))?;
+        }
         self.producer.client.context().diagnosis.clear();
         (self.began, self.waited) = (None, self.waited + start.elapsed());
         Ok(())
@@ -205,7 +228,9 @@ impl Output {
     #[inline]
     fn begin(&mut self) -> Result<(), Problem> {
         if self.began.is_none() {
-            self.producer.client.begin_transaction().map_err(|error| self.explain(&error))?;
+            if self.is_transactional {
+                self.producer.client.begin_transaction().map_err(|error| self.explain(&error))?;
+            }
             self.began = Some(Instant::now());
         }
         Ok(())
@@ -290,7 +315,7 @@ impl Drop for Output {
     /// Until it ends, an open transaction hides every later record from the loaders.
     fn drop(&mut self) {
         self.filling.clear();
-        if self.began.is_some() && self.await_deliveries().is_ok() {
+        if self.began.is_some() && self.await_deliveries().is_ok() && self.is_transactional {
             let _ = self.producer.client.abort_transaction(Duration::from_secs(2));
         }
     }

@@ -18,12 +18,18 @@ use std::{
 
 use rdkafka::{
     ClientConfig, ClientContext, IntoOpaque, Message, bindings as c,
+    client::OAuthToken,
     error::{KafkaError, KafkaResult, RDKafkaErrorCode},
     message::{DeliveryResult, OwnedHeaders},
     producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext},
 };
+use syncline_crds::report::Problem;
 
-use crate::{log::client::Diagnosis, telemetry::Shared};
+use crate::{
+    config::Config,
+    log::client::{self, Diagnosis},
+    telemetry::Shared,
+};
 
 /// Records for one partition, end to end.
 #[derive(Default)]
@@ -43,6 +49,12 @@ pub struct Deliveries {
 }
 
 impl ClientContext for Deliveries {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.diagnosis.generate_oauth_token(config)
+    }
+
     fn error(&self, error: KafkaError, reason: &str) {
         self.diagnosis.error(error, reason);
     }
@@ -75,21 +87,17 @@ pub struct Producer {
 }
 
 impl Producer {
-    pub fn new(
-        settings: &ClientConfig,
-        diagnosis: Diagnosis,
-        data_topic: &str,
-        partitions: usize,
-    ) -> KafkaResult<Self> {
+    pub fn new(config: &Config, settings: &ClientConfig, data_topic: &str, partitions: usize) -> Result<Self, Problem> {
         let ends = (0..partitions).map(|_| AtomicI64::new(0)).collect();
-        let client: BaseProducer<_> =
-            settings.create_with_context(Deliveries { diagnosis, ends, failure: Shared::default() })?;
-        let (name, owner) = (CString::new(data_topic)?, Box::new(thread::current()));
+        let deliveries = Deliveries { diagnosis: Diagnosis::new(config), ends, failure: Shared::default() };
+        let client: BaseProducer<_> = client::create(config, settings, deliveries)?;
+        let invalid = || client::invalid_settings(KafkaError::Global(RDKafkaErrorCode::InvalidTopic));
+        let (name, owner) = (CString::new(data_topic).map_err(|_| invalid())?, Box::new(thread::current()));
         // SAFETY: both handles are destroyed before `client`, and the callback is removed before `owner` is freed.
         unsafe {
             let data_topic = c::rd_kafka_topic_new(client.client().native_ptr(), name.as_ptr(), ptr::null_mut());
             if data_topic.is_null() {
-                return Err(KafkaError::Global(RDKafkaErrorCode::InvalidTopic));
+                return Err(invalid());
             }
             let reports = c::rd_kafka_queue_get_main(client.client().native_ptr());
             c::rd_kafka_queue_cb_event_enable(reports, Some(wake), ptr::from_ref(&*owner).cast_mut().cast());

@@ -85,14 +85,16 @@ impl Session<'_> {
         while rows.advance()? {
             for (child, cascade) in children.iter() {
                 let Some(table) = self.tables.get_mut(child) else { continue };
-                let is_named = match (reach(cascade, event.change, map, &rows), &cascade.link) {
+                let column =
+                    cascade.link.as_ref().and_then(|link| table.published_name(&link.column)).map(str::to_owned);
+                let is_named = match (reach(cascade, event.change, map, &rows), column) {
                     (Reach::Nothing, _) => continue,
-                    (Reach::Rows(value), Some(link)) if !self.capture.0.sinks.is_empty() => {
+                    (Reach::Rows(value), Some(column)) if !self.capture.0.sinks.is_empty() => {
                         table.cascaded_since = Some((
                             self.output.version,
                             table.cascaded_since.map_or_else(Instant::now, |(_, since)| since),
                         ));
-                        table.work.edit().add_cascaded(&link.column, value)
+                        table.work.edit().add_cascaded(&column, value)
                     }
                     _ => false,
                 };
@@ -134,6 +136,21 @@ impl Session<'_> {
         }
         actions.into_iter().try_for_each(|action| self.raise_barrier(Vec::new(), action))
     }
+}
+
+/// Whether a parent's event may change any row through these cascades.
+pub(super) fn reaches_any<'a>(
+    cascades: impl Iterator<Item = &'a Cascade> + Clone,
+    event: &RowsEvent,
+) -> Result<bool, Problem> {
+    let map = TableMap::parse(&event.map)?;
+    let mut rows = event.rows(&map)?;
+    while rows.advance()? {
+        if cascades.clone().any(|cascade| !matches!(reach(cascade, event.change, &map, &rows), Reach::Nothing)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn reach(cascade: &Cascade, change: Change, map: &TableMap, row: &Rows<'_>) -> Reach {

@@ -26,6 +26,7 @@ use crate::{
         render,
     },
     telemetry::now_micros,
+    transform::{Fault, Transform, Workshop},
 };
 
 const NOT_IN_BINLOG: &str = "RowsNotInBinlog";
@@ -73,6 +74,7 @@ pub(super) struct Buffers {
     new_key: Vec<u8>,
     before: Vec<u8>,
     after: Vec<u8>,
+    shaped: Vec<u8>,
 }
 
 impl Session<'_> {
@@ -86,7 +88,7 @@ impl Session<'_> {
                     // Reading ahead may take longer than a Kafka transaction can stay open.
                     self.commit()?;
                 }
-                effects.iter().try_for_each(|effect| self.apply_ddl(effect))?;
+                effects.iter().try_for_each(|effect| self.watch_ddl(effect).and_then(|()| self.apply_ddl(effect)))?;
             }
             Item::Unlogged { databases, cause } => self.recopy_databases(databases.as_deref(), cause),
             Item::Prepared { xid, undecided } => drop(self.checkpoint.undecided.insert(xid, undecided)),
@@ -166,6 +168,7 @@ impl Session<'_> {
     }
 
     fn recopy_databases(&mut self, databases: Option<&[String]>, cause: &str) {
+        self.watch_unlogged(databases);
         let mut names = Vec::new();
         for (name, table) in &mut self.tables {
             let is_touched = |name: &TableName| databases.is_none_or(|databases| databases.contains(&name.database));
@@ -188,6 +191,7 @@ impl Session<'_> {
     fn take_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
         let name = &event.map.table;
         self.follow_cascades(event)?;
+        self.watch_rows(event)?;
         if !self.tables.contains_key(name) {
             if self.ignored.contains(name) {
                 return Ok(());
@@ -203,6 +207,9 @@ impl Session<'_> {
             }
         }
         let mapping = self.mapping(&event.map)?;
+        if self.output.must_commit_before_rows() {
+            self.commit()?;
+        }
         let (Some(table), Some(transaction)) = (self.tables.get_mut(name), &mut self.transaction) else {
             return Ok(());
         };
@@ -223,13 +230,17 @@ impl Session<'_> {
             now_millis: now_micros() / 1000,
             position: transaction.position(),
             sinks: &[],
+            reread: None,
         });
         let (mut rows, mut needs_copy) = (event.rows(&mapping.map)?, false);
         while rows.advance()? {
             table.rows_met += 1;
             if table.rows_met > table.rows_done_before {
-                needs_copy |=
-                    !self.buffers.deliver(&mut self.output, table, mapping.plan.as_ref(), event.change, &rows)?;
+                let plan = mapping.plan.as_ref();
+                match self.buffers.deliver(&mut self.output, &mut self.workshop, table, plan, event.change, &rows) {
+                    Ok(is_known) => needs_copy |= !is_known,
+                    Err(fault) => return self.take_fault(name, fault),
+                }
             }
         }
         self.buffers.shrink();
@@ -249,22 +260,27 @@ impl Buffers {
     fn deliver(
         &mut self,
         output: &mut Output,
+        workshop: &mut Workshop,
         table: &mut Table,
         plan: Option<&Plan>,
         change: Change,
         row: &Rows<'_>,
-    ) -> Result<bool, Problem> {
+    ) -> Result<bool, Fault> {
         let Some(plan) = plan.filter(|plan| self.render_keys(plan, change, row).is_ok()) else { return Ok(false) };
-        let is_whole = row.image_bytes <= MAX_ROW_BYTES && self.render_images(plan, change, row).is_ok();
-        let Self { old_key, new_key, before, after } = self;
-        match change {
-            _ if !is_whole => {}
-            Change::Update if old_key == new_key => output.write_record(new_key, b'u', before, after)?,
-            Change::Insert => output.write_record(new_key, b'c', &[], after)?,
-            Change::Delete => output.write_record(old_key, b'd', before, &[])?,
-            Change::Update => {
-                output.write_record(old_key, b'd', before, &[])?;
-                output.write_record(new_key, b'c', &[], after)?;
+        let is_whole = row.image_bytes <= MAX_ROW_BYTES
+            && self.render_images(plan, change, row).is_ok()
+            && table.transform.as_ref().map_or(Ok(true), |transform| self.shape(transform, workshop))?;
+        let Self { old_key, new_key, before, after, .. } = self;
+        // An image that is empty here was left out by the transform.
+        match (is_whole && !before.is_empty(), is_whole && !after.is_empty()) {
+            (true, true) if old_key == new_key => output.write_record(new_key, b'u', before, after)?,
+            (had_row, has_row) => {
+                if had_row {
+                    output.write_record(old_key, b'd', before, &[])?;
+                }
+                if has_row {
+                    output.write_record(new_key, b'c', &[], after)?;
+                }
             }
         }
         for key in [old_key, new_key].into_iter().filter(|key| !key.is_empty()) {
@@ -275,6 +291,24 @@ impl Buffers {
             } else {
                 return Ok(false);
             }
+        }
+        Ok(true)
+    }
+
+    /// Replaces the images with the transform's. False if it fails on either.
+    fn shape(&mut self, transform: &Transform, workshop: &mut Workshop) -> Result<bool, Fault> {
+        for image in [&mut self.before, &mut self.after].into_iter().filter(|image| !image.is_empty()) {
+            self.shaped.clear();
+            match transform.apply(workshop, image, &mut self.shaped) {
+                Ok(_) => std::mem::swap(image, &mut self.shaped),
+                Err(Fault::Row(_)) => return Ok(false),
+                Err(fault) => return Err(fault),
+            }
+        }
+        // The dimension is read as it is now, and may have let the old row through when that was written.
+        let is_overwritten = self.old_key == self.new_key && !self.after.is_empty();
+        if transform.filters_on_lookups && self.before.is_empty() && !self.old_key.is_empty() && !is_overwritten {
+            transform.key_row(&mut self.before, &self.old_key);
         }
         Ok(true)
     }
@@ -304,7 +338,7 @@ impl Buffers {
     }
 
     fn shrink(&mut self) {
-        for image in [&mut self.before, &mut self.after] {
+        for image in [&mut self.before, &mut self.after, &mut self.shaped] {
             image.clear();
             image.shrink_to(KEPT_BUFFER_BYTES);
         }

@@ -5,7 +5,6 @@
 //! written is the row as of that place in the stream, and no key goes back in time.
 
 use std::{
-    collections::HashSet,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,7 +16,6 @@ use crate::{
     log::state::Action,
     reader::{
         copy::Order,
-        output::Provenance,
         set_problem,
         table::Table,
         workers::{Job, Outcome, Product, Task, Workers},
@@ -26,7 +24,6 @@ use crate::{
         MAX_ROW_BYTES, TableName,
         snapshot::{Chunk, Failure, Selection, Selector},
     },
-    telemetry::now_micros,
 };
 
 /// A paced copy lets this many rows wait for a sink, so that a fresh change is never far back in the queue.
@@ -113,26 +110,43 @@ impl Session<'_> {
             settings.max_rows_per_second.map_or(settings.chunk_rows, |cap| settings.chunk_rows.min(cap / 4));
         let ready = self.tables.iter().filter(|(_, table)| !table.work.is_empty() && table.state.is_settled);
         let ready = ready.filter(|(_, table)| table.copy_problem.is_none() || now >= table.retry_at);
+        let ready = ready.filter(|(_, table)| !table.is_blocked || now >= table.held_until);
         let rows = |table: &Table| Chunk::rows_that_fit(table.row_bytes, most_rows);
-        let keys =
-            ready.clone().find_map(|(name, table)| Some((name, key_task(table, rows(table).min(KEYS_PER_JOB))?)));
-        let ranges = || {
+        let keys = ready
+            .clone()
+            .filter(|(_, table)| now >= table.held_until)
+            .find_map(|(name, table)| Some((name, key_task(table, rows(table).min(KEYS_PER_JOB))?)));
+        let paced = || {
             let (topic, copied) = (self.context.report.lock().topic.clone(), *self.context.copied_since_lag.lock());
+            let may_refresh = has_credit(&Order::for_all(""), topic.as_ref(), copied);
+            let refresh =
+                ready.clone().filter(|(_, table)| may_refresh && now >= table.refresh_at).find_map(|(name, table)| {
+                    // A fraction of a second's rows, so that the rate is even.
+                    Some((
+                        name,
+                        refresh_task(table, rows(table).min(u64::from(self.capture.refresh_rate(name) / 4).max(1)))?,
+                    ))
+                });
             let may_go_on = |table: &Table| {
                 table.work.copy.as_ref().is_some_and(|copy| has_credit(&copy.order, topic.as_ref(), copied))
             };
             let mut ready = ready.clone().filter(|(_, table)| may_go_on(table));
-            ready.find_map(|(name, table)| {
-                Some((name, range_task(table, rows(table), settings.parallelism as usize + 2)?))
+            refresh.or_else(|| {
+                ready.find_map(|(name, table)| {
+                    Some((name, range_task(table, rows(table), settings.parallelism as usize + 2)?))
+                })
             })
         };
         ready.clone().next()?;
-        keys.or_else(ranges).map(|(name, task)| (name.clone(), task))
+        keys.or_else(paced).map(|(name, task)| (name.clone(), task))
     }
 
     pub(super) fn finish_jobs(&mut self, workers: &Workers) -> Result<(), Problem> {
         while let Some(ready) = self.copies.held.iter().position(|outcome| Some(&outcome.head) <= self.read_to.as_ref())
         {
+            if self.output.must_commit_before_rows() {
+                self.commit()?;
+            }
             let Outcome { job, result, .. } = self.copies.held.remove(ready);
             (self.copies.outstanding, self.copies.idle_since) = (self.copies.outstanding - 1, None);
             let name = &job.selector.table;
@@ -150,8 +164,10 @@ impl Session<'_> {
 
     fn take_product(&mut self, job: &Job, product: Product) -> Result<(), Problem> {
         let name = &job.selector.table;
-        if let (Task::Read(selection), Product::Chunk(chunk)) = (&job.task, &product) {
-            self.write_chunk(job, selection, chunk)?;
+        if let Product::Chunk(chunk, end) = &product
+            && let Err(fault) = self.write_chunk(job, chunk, end.clone())
+        {
+            return self.take_fault(name, fault);
         }
         let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
         (table.copy_problem, self.copies.busy_since) = (None, None);
@@ -166,63 +182,13 @@ impl Session<'_> {
         self.raise_barrier(copy.order.sinks, Action::Sweep { origin, epoch, older_than, reason: copy.order.reason })
     }
 
-    fn write_chunk(&mut self, job: &Job, selection: &Selection, chunk: &Chunk) -> Result<(), Problem> {
-        let Some(table) = self.tables.get_mut(&job.selector.table) else { return Ok(()) };
-        let order =
-            table.work.copy.as_ref().filter(|_| matches!(selection, Selection::Range(_))).map(|copy| &copy.order);
-        let now_millis = now_micros() / 1000;
-        self.output.set_provenance(&Provenance {
-            origin: &table.state.origin,
-            epoch: table.epoch().unwrap_or(0),
-            source_millis: now_millis,
-            now_millis,
-            position: br#","snapshot":"true""#,
-            sinks: order.map_or(&[], |order| &order.sinks),
-        });
-        let mut rows = 0;
-        for (key, image) in chunk.rows() {
-            rows += 1;
-            // A listed key is left to the job for the list, which may have read it later.
-            let is_listed = order.is_some()
-                && !table.work.keys.is_empty()
-                && table.work.keys.contains(&*String::from_utf8_lossy(key));
-            if !is_listed && !table.jobs.is_superseded(key, job.id) {
-                self.output.write_record(key, b'r', &[], image)?;
-            }
-        }
-        match selection {
-            Selection::Range(range) => {
-                if let Some(copy) = &mut table.work.edit().copy {
-                    copy.chunks.retain(|other| other != range);
-                    copy.rows_done += rows;
-                }
-            }
-            Selection::Keys(keys) => {
-                let found: HashSet<_> = chunk.rows().map(|(key, _)| key).collect();
-                for key in keys {
-                    let is_gone = !found.contains(key.as_bytes()) && !table.jobs.is_superseded(key.as_bytes(), job.id);
-                    if let Some(values) = job.selector.key_values(key).filter(|_| is_gone) {
-                        let mut before = Vec::new();
-                        job.selector.layout.key_row(&mut before, values.iter().map(|value| value.get()));
-                        self.output.write_record(key.as_bytes(), b'd', &before, &[])?;
-                    }
-                    if !table.jobs.asked_again.contains(key) {
-                        table.work.edit().remove_key(key);
-                    }
-                }
-                for key in keys.iter().map(String::as_bytes).chain(found) {
-                    table.jobs.note(key, self.output.version);
-                }
-            }
-        }
-        table.row_bytes = chunk.row_bytes().unwrap_or(table.row_bytes);
+    pub(super) fn count_copied(&mut self, rows: u64) {
         self.progress.copied_rows += rows;
         *self.context.copied_since_lag.lock() += rows;
         if let Some(cap) = self.context.source.snapshot.max_rows_per_second {
             let from = self.copies.next_read.into_iter().fold(Instant::now(), Instant::max);
             self.copies.next_read = Some(from + Duration::from_secs_f64(rows as f64 / f64::from(cap.max(1))));
         }
-        Ok(())
     }
 
     fn take_failure(&mut self, job: &Job, failure: Failure) -> Result<(), Problem> {
@@ -246,7 +212,10 @@ impl Session<'_> {
             }
             Failure::Busy => Problem::transient(
                 "CopyWaiting",
-                "it waits for a transaction on the source that has been open for long",
+                match self.replica {
+                    Some(_) => "it waits for snapshot.replica, which lacks transactions that the writer has",
+                    None => "it waits for a transaction on the source that has been open for long",
+                },
             ),
             Failure::RowTooLarge => Problem::stalled(
                 "RowTooLarge",
@@ -271,6 +240,12 @@ fn key_task(table: &Table, count: u64) -> Option<Task> {
     let is_running = table.jobs.tasks().any(|task| matches!(task, Task::Read(Selection::Keys(_))));
     let keys: Vec<_> = table.work.keys.iter().take(if is_running { 0 } else { count as usize }).cloned().collect();
     (!keys.is_empty()).then_some(Task::Read(Selection::Keys(keys)))
+}
+
+/// One at a time too.
+fn refresh_task(table: &Table, rows: u64) -> Option<Task> {
+    let is_running = table.jobs.tasks().any(|task| matches!(task, Task::Refresh { .. }));
+    table.work.stale.next().filter(|_| !is_running).map(|matching| Task::Refresh { matching: matching.clone(), rows })
 }
 
 /// Keeps `ahead` chunks cut, so that no worker waits for a split.

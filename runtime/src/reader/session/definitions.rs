@@ -10,13 +10,12 @@ use syncline_crds::report::Problem;
 
 use super::Session;
 use crate::{
-    log::state::{Action, Change, Current, Entry, Epoch},
+    log::state::{Action, Change, Current, Entry},
     reader::{
         checkpoint::{TableState, TableWork},
         copy::{Order, SNAPSHOT, Work},
         table::{Mapping, Table},
     },
-    schema::Origin,
     source::{
         TableName,
         binlog::{
@@ -56,17 +55,15 @@ impl Session<'_> {
             return Ok(());
         };
         let state = TableState {
-            origin: Origin {
-                source: self.checkpoint.source.clone(),
-                database: name.database.clone(),
-                table: name.table.clone(),
-            },
+            origin: name.at(&self.checkpoint.source),
             target: entry.target(&name.database, &name.table),
             merged: false,
             chosen_key: entry.key.clone(),
             defined: None,
             is_settled: false,
             dropped_columns: Default::default(),
+            shape: None,
+            layouts: Default::default(),
         };
         let mut table = Table::new(state, Work::default());
         table.state.edit();
@@ -132,7 +129,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    fn recopy(&mut self, name: &TableName, reason: &str) {
+    pub(super) fn recopy(&mut self, name: &TableName, reason: &str) {
         let Some(table) = self.tables.get_mut(name) else { return };
         table.work.edit().start_over();
         table.jobs.abandon();
@@ -211,34 +208,26 @@ impl Session<'_> {
     }
 
     /// Makes this the definition in force, under a new epoch if loaders would see a difference.
-    fn adopt(&mut self, name: &TableName, definition: Definition) -> Result<(), Problem> {
+    pub(super) fn adopt(&mut self, name: &TableName, definition: Definition) -> Result<(), Problem> {
         let Some(table) = self.tables.get(name) else { return Ok(()) };
-        let old = table.state.defined.clone();
+        let old = table.definition().cloned();
         let merged = if old.is_some() { Ok(table.state.merged) } else { self.join_target(&table.state)? };
-        let (Ok(merged), Some(table)) = (&merged, self.tables.get_mut(name)) else {
-            merged.err().into_iter().for_each(|problem| self.stop_table(name, problem));
-            return Ok(());
+        let (merged, shaping) = match (merged, self.shaping(name, &definition)?) {
+            (Ok(merged), Ok(shaping)) => (merged, shaping),
+            (Err(problem), _) | (_, Err(problem)) => {
+                self.stop_table(name, problem);
+                return Ok(());
+            }
         };
+        let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
         table.problem = None;
         let state = table.state.edit();
-        (state.merged, state.is_settled) = (*merged, definition.index.is_some());
-        let Some((from, old)) = old else {
-            self.begin_epoch(name, Some(definition));
-            return Ok(());
-        };
-        if definition.index.is_some() && old.index != definition.index {
+        (state.merged, state.is_settled) = (merged, definition.index.is_some());
+        if old.as_ref().is_some_and(|old| definition.index.is_some() && old.index != definition.index) {
             table.work.edit().start_over();
         }
-        let changes_rows = old.changes_rows_into(&definition);
-        if old.schema == definition.schema {
-            table.state.edit().defined = Some((from, definition));
-        } else {
-            // The barrier must come first, and yet name the epoch after it.
-            let (origin, at, id) = (table.state.origin.clone(), self.output.place()?, self.output.reserve_version());
-            let to = self.begin_epoch(name, Some(definition));
-            let (source, action) = (origin.source.clone(), Action::Alter { origin, from, to });
-            self.output.change(Change::put(&crate::log::state::Barrier { source, id, at, sinks: Vec::new(), action }));
-        }
+        let changes_rows = old.is_some_and(|old| old.changes_rows_into(&definition));
+        self.reshape(name, definition, shaping)?;
         if changes_rows {
             self.recopy(name, SCHEMA_CHANGED);
         }
@@ -258,21 +247,6 @@ impl Session<'_> {
             others.extend(self.context.topics.state.list::<TableState>(&format!("{}/", source.name))?);
         }
         Ok(self.capture.join(joining, others.iter().find(shares)))
-    }
-
-    /// Under `definition`, or else the present one. Gives the epoch's number.
-    pub(super) fn begin_epoch(&mut self, name: &TableName, definition: Option<Definition>) -> u64 {
-        let number = self.output.reserve_version();
-        let Some(table) = self.tables.get_mut(name) else { return number };
-        let Some(definition) = definition.or_else(|| table.definition().cloned()) else { return number };
-        let TableState { origin, target, merged, defined, .. } = table.state.edit();
-        let (schema, partitions) = (definition.schema.clone(), self.checkpoint.partitions);
-        let epoch =
-            Epoch { origin: origin.clone(), number, target: target.clone(), merged: *merged, schema, partitions };
-        self.output.change(Change::put(&epoch));
-        self.output.change(Change::put(&Current { origin: origin.clone(), epoch: number }));
-        *defined = Some((number, definition));
-        number
     }
 
     /// How to read the rows that come with this map. `None` if they can't even be told apart.
@@ -318,7 +292,9 @@ impl Session<'_> {
             definition.cascades = table.definition().map(|old| old.cascades.clone()).unwrap_or_default();
             self.adopt(name, definition)?;
         }
-        let Some(table) = self.tables.get(name).filter(|table| fits(table)) else { return Ok(None) };
+        let Some(table) = self.tables.get(name).filter(|table| table.problem.is_none() && fits(table)) else {
+            return Ok(None);
+        };
         let Some(definition) = table.definition() else { return Ok(None) };
         Ok(Some(Plan::new(&table.state.origin, map, definition, self.catalog.charsets(definition)?)))
     }

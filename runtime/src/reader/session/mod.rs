@@ -6,11 +6,16 @@
 
 mod cascades;
 mod changes;
+mod chunks;
 mod copies;
 mod definitions;
 mod opening;
+mod refreshes;
 mod reporting;
 mod requests;
+mod shaping;
+mod upstream;
+mod watches;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -20,7 +25,11 @@ use std::{
 
 use syncline_crds::report::Problem;
 
-use self::{cascades::Parents, changes::Transaction, copies::Copies, reporting::Progress, requests::Requests};
+pub use self::watches::DimensionChange;
+use self::{
+    cascades::Parents, changes::Transaction, copies::Copies, reporting::Progress, requests::Requests,
+    upstream::Upstream, watches::Watch,
+};
 use super::{
     Capture, Context,
     checkpoint::Checkpoint,
@@ -40,6 +49,7 @@ use crate::{
         start::StartFrom,
     },
     telemetry,
+    transform::Workshop,
 };
 
 /// Under a backlog, a Kafka transaction lasts this long.
@@ -56,6 +66,9 @@ pub(super) struct Session<'a> {
     context: &'a Context<'a>,
     capture: Capture<'a>,
     server: Arc<Server>,
+    /// The one that copies read, if that is another.
+    replica: Option<Arc<Server>>,
+    upstream: Upstream,
     catalog: Catalog,
     output: Output,
     checkpoint: Checkpoint,
@@ -66,6 +79,8 @@ pub(super) struct Session<'a> {
     /// Tables known not to be captured, to save matching their names again.
     ignored: HashSet<TableName>,
     parents: Parents,
+    workshop: Workshop,
+    watches: Vec<Watch>,
     transaction: Option<Transaction>,
     /// The binlog has been taken in up to here.
     read_to: Option<FilePosition>,
@@ -87,7 +102,12 @@ impl Session<'_> {
             return self.rest();
         }
         let inbox = Inbox::default();
-        let workers = Workers::start(self.context.source.snapshot.parallelism, &self.server, &inbox.sender());
+        let workers = Workers::start(
+            self.context.source.snapshot.parallelism,
+            &self.server,
+            self.replica.as_ref(),
+            &inbox.sender(),
+        );
         let (server, sender) = (self.server.clone(), inbox.sender());
         let (position, undecided) = (self.checkpoint.position.clone(), self.checkpoint.undecided.clone());
         stage("binlog", move || {
@@ -127,7 +147,10 @@ impl Session<'_> {
 
     fn keep_house(&mut self) -> Result<(), Problem> {
         self.take_requests()?;
+        self.take_dimension_changes()?;
         self.retry_tables()?;
+        self.look_upstream()?;
+        self.workshop.dimensions.disconnect_if_idle();
         self.announce_cascades()?;
         self.catalog.disconnect();
         self.lookahead.disconnect();
@@ -157,12 +180,17 @@ impl Session<'_> {
             Some(began) => {
                 began.elapsed() >= LONGEST_TRANSACTION || (is_inbox_empty && Instant::now() >= self.commit_due(began))
             }
-            None => !self.output.is_empty() || self.committed.1.elapsed() >= QUIET_CHECKPOINT,
+            None => {
+                !self.output.is_empty()
+                    || (is_inbox_empty && self.has_dimension_changes())
+                    || self.committed.1.elapsed() >= QUIET_CHECKPOINT
+            }
         }
     }
 
     fn commit(&mut self) -> Result<(), Problem> {
         self.save_unfinished();
+        self.announce_dimension_changes()?;
         for change in self.tables.values_mut().flat_map(Table::take_changes) {
             self.output.change(change);
         }

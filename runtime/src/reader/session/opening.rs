@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use rdkafka::{
     Message, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
-    error::KafkaError,
+    error::{KafkaError, RDKafkaErrorCode},
 };
 use syncline_crds::{Recovery, TablePattern, report::Problem};
 
@@ -14,13 +14,13 @@ use crate::{
     log::{
         client::{self, Diagnosis, REQUEST_TIMEOUT},
         record::Envelope,
-        state::{Action, Change, Entry, Feed, Place},
+        state::{Action, Change, Entry, Feed, FollowUp, Need, Place},
     },
     reader::{
         Capture, Context,
         checkpoint::{Checkpoint, TableState, TableWork},
         copy::{Order, SNAPSHOT},
-        output::Output,
+        output::{Output, journal},
         table::Table,
     },
     source::{
@@ -34,7 +34,7 @@ impl<'a> Session<'a> {
     pub fn open(context: &'a Context<'a>) -> Result<Self, Problem> {
         let Context { config, source, topics, .. } = context;
         let start_from: StartFrom = source.start_from.parse()?;
-        let (server, mut connection) = Server::reach(Connector::new(config, &source.mysql)?)?;
+        let (server, mut connection) = Server::reach(Connector::of_source(config, source)?)?;
         if let Some(problem) =
             server.problems(&mut connection)?.into_iter().reduce(|a, b| Problem { message: format!("{a} {b}"), ..a })
         {
@@ -44,6 +44,7 @@ impl<'a> Session<'a> {
         let mut output = Output::open(config, &source.name, topics)?;
         topics.state.sync()?;
         topics.state.is_owned_by(&config.pipeline)?;
+        journal::finish(config, &topics.state, &source.name)?;
         let stored = topics.state.get::<Checkpoint>(&source.name)?;
         let checkpoint = match stored.clone() {
             Some(stored) => stored,
@@ -52,15 +53,17 @@ impl<'a> Session<'a> {
                 position: start_from.resolve(&server, &mut connection)?,
                 unfinished: None,
                 undecided: BTreeMap::new(),
-                version: highest_version_in_topic(context)?,
+                version: 0,
                 partitions: topics.data.partitions,
                 place: Place { topic_id: topics.data.id.clone(), offsets: Vec::new() },
                 rows: Vec::new(),
                 existing_rows_skipped: !start_from.copies_existing_rows(),
                 recopies: Default::default(),
+                watched: Default::default(),
             },
         };
-        output.version = checkpoint.version;
+        let is_covered = stored.is_some() && output.is_transactional;
+        output.version = checkpoint.version.max(if is_covered { 0 } else { highest_version_in_topic(context)? });
 
         let server = Arc::new(server);
         let is_first = stored.is_none();
@@ -68,6 +71,8 @@ impl<'a> Session<'a> {
             context,
             capture: Capture(&config.pipeline.spec),
             catalog: Catalog::new(server.clone(), Some(connection)),
+            replica: server.snapshot_replica(config, source)?.map(Arc::new),
+            upstream: Default::default(),
             server,
             output,
             checkpoint,
@@ -76,6 +81,8 @@ impl<'a> Session<'a> {
             tables: stored_tables(context)?,
             ignored: Default::default(),
             parents: Default::default(),
+            workshop: Default::default(),
+            watches: Vec::new(),
             transaction: None,
             read_to: None,
             lookahead: Default::default(),
@@ -86,11 +93,13 @@ impl<'a> Session<'a> {
             buffers: Default::default(),
             start_from,
         };
+        session.begin_watches()?;
         let is_new_topic = session.follow_topic()?;
         let has_lost_position = !is_first && !session.is_finished() && !session.keep_position()?;
         session.follow_manifest(is_first, has_lost_position)?;
         session.feed_sinks(is_first, is_new_topic)?;
-        session.take_manifest_recopies();
+        session.take_manifest_recopies()?;
+        session.look_upstream()?;
         session.find_parents();
         session.progress.start_from(&session.output);
         Ok(session)
@@ -105,15 +114,18 @@ impl<'a> Session<'a> {
             || ends.iter().enumerate().any(|(partition, end)| *end < place.offset(partition));
         if is_lost {
             self.recover("TopicRecreated", format!("topic {} was re-created or has lost records", topics.name))?;
-        } else {
+        } else if self.output.is_transactional {
             self.output.resume(place, &self.checkpoint.rows);
+        } else {
+            // A barrier must also lie beyond the records that no checkpoint covers.
+            self.output.resume(&Place { offsets: ends, ..place.clone() }, &self.checkpoint.rows);
         }
         let (old, partitions) = (self.checkpoint.partitions, topics.data.partitions);
         if old != partitions {
             self.checkpoint.partitions = partitions;
             self.raise_barrier(Vec::new(), Action::Repartition { partitions })?;
             for name in self.table_names() {
-                self.begin_epoch(&name, None);
+                self.begin_epoch(&name);
             }
             self.announce(
                 false,
@@ -134,7 +146,9 @@ impl<'a> Session<'a> {
             }
             Some(Gap::Purged(cause)) => self.recover("BinlogPurged", cause)?,
             // This may be the wrong server, or a replica that has yet to catch up: only a person can tell.
-            Some(Gap::Diverged(cause)) if self.new_recopies().any(|it| it.tables.is_empty() && it.sinks.is_empty()) => {
+            Some(Gap::Diverged(cause))
+                if self.new_recopies().any(|it| it.tables.is_empty() && it.sinks.is_empty() && !it.dead_letters) =>
+            {
                 self.copy_everything("SourceDiverged", cause);
             }
             Some(Gap::Diverged(cause)) => {
@@ -166,6 +180,7 @@ impl<'a> Session<'a> {
             table.work.edit().start_over();
             table.owe_copy(reason);
         }
+        self.watch_unlogged(None);
         self.announce(true, reason, format!("{cause}: every table is copied again"));
     }
 
@@ -179,6 +194,11 @@ impl<'a> Session<'a> {
                             .entry(name.clone())
                             .and_modify(|table| table.state.edit().chosen_key.clone_from(&entry.key));
                         self.refresh(&name, true)?;
+                    } else if let Some((_, definition)) = state.defined.clone().filter(|_| {
+                        let layouts = Capture::layouts(self.context.config, &name);
+                        entry.has_transform() || state.shape.is_some() || layouts.as_ref() != Ok(&state.layouts)
+                    }) {
+                        self.adopt(&name, definition)?;
                     }
                 }
                 // A table with another target is captured anew below.
@@ -226,12 +246,22 @@ impl<'a> Session<'a> {
         self.capture.0.recopy.iter().filter(|recopy| !self.checkpoint.recopies.contains(&recopy.id))
     }
 
-    fn take_manifest_recopies(&mut self) {
+    fn take_manifest_recopies(&mut self) -> Result<(), Problem> {
         for recopy in self.new_recopies().collect::<Vec<_>>() {
             let patterns: Vec<_> = recopy.tables.iter().filter_map(|text| TablePattern::parse(text)).collect();
             let is_named = |name: &TableName| {
                 recopy.tables.is_empty() || patterns.iter().any(|it| it.matches(&name.database, &name.table))
             };
+            if recopy.dead_letters {
+                let is_meant = |it: &FollowUp| {
+                    (it.need, &it.origin.source) == (Need::DeadLetters, &self.checkpoint.source)
+                        && (recopy.sinks.is_empty() || recopy.sinks.contains(&it.sink))
+                        && is_named(&TableName::new(&it.origin.database, &it.origin.table))
+                };
+                let letters = self.context.topics.state.list::<FollowUp>("")?.into_iter().filter(is_meant);
+                letters.flat_map(FollowUp::into_requests).for_each(|change| self.output.change(change));
+                continue;
+            }
             let mut count = 0;
             for (_, table) in self.tables.iter_mut().filter(|(name, _)| is_named(name)) {
                 table.work.edit().order(Order::for_sinks("Requested", recopy.sinks.clone()));
@@ -244,6 +274,7 @@ impl<'a> Session<'a> {
             );
         }
         self.checkpoint.recopies = self.capture.0.recopy.iter().map(|recopy| recopy.id.clone()).collect();
+        Ok(())
     }
 }
 
@@ -275,12 +306,9 @@ fn highest_version_in_topic(context: &Context<'_>) -> Result<u64, Problem> {
     if unfinished == 0 {
         return Ok(0);
     }
-    let consumer: BaseConsumer<_> =
-        client::assigned_consumer_settings(context.config, &context.config.pipeline.consumer_group(""))?
-            .set("isolation.level", "read_uncommitted")
-            .set("fetch.wait.max.ms", "10")
-            .create_with_context(diagnosis.clone())
-            .map_err(client::invalid_settings)?;
+    let mut settings = client::loose_consumer_settings(context.config)?;
+    settings.set("isolation.level", "read_uncommitted").set("fetch.wait.max.ms", "10");
+    let consumer: BaseConsumer<_> = client::create(context.config, &settings, diagnosis.clone())?;
     consumer.assign(&tails).map_err(explain)?;
     let deadline = Instant::now() + REQUEST_TIMEOUT;
     let mut ended = std::collections::HashSet::new();
@@ -291,6 +319,8 @@ fn highest_version_in_topic(context: &Context<'_>) -> Result<u64, Problem> {
                 highest = highest.max(envelope.map_or(0, |envelope| envelope.stamp.version));
             }
             Some(Err(KafkaError::PartitionEOF(partition))) => unfinished -= usize::from(ended.insert(partition)),
+            // It has no use for its group.
+            Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::GroupAuthorizationFailed))) => {}
             Some(Err(error)) => return Err(explain(error)),
             None => {}
         }

@@ -98,6 +98,8 @@ impl Session<'_> {
             source,
             committed_rows.saturating_sub(std::mem::replace(&mut self.progress.counted_rows, committed_rows)),
         );
+        let binlog_seconds_left = self.upstream.binlog_retention.map(|kept| kept.saturating_sub(behind_seconds as u64));
+        let behind_seconds = behind_seconds + self.upstream.seconds_behind as f64;
         metrics.set_behind(source, behind_seconds);
         metrics.set_running(source, true);
         let position = committed.position.to_string();
@@ -122,6 +124,7 @@ impl Session<'_> {
         (report.tables, report.table_problems, report.copies) =
             (self.tables.len() as u32, table_problems, copies.collect());
         (report.rows_per_second, report.copied_rows_per_second) = (rows, copied);
+        (report.binlog_seconds_left, *self.context.binlog_reckoned.lock()) = (binlog_seconds_left, Instant::now());
         report.existing_rows_skipped = self.checkpoint.existing_rows_skipped;
         report.time = ReaderTime { working, waiting_for_source, throttled, waiting_for_kafka, idle };
         Ok(())
@@ -141,7 +144,18 @@ impl Session<'_> {
             }
             self.progress.unmatched = (revision, unmatched);
         }
-        let of_tables = self.tables.values().filter_map(|table| table.problem.as_ref().or(table.copy_problem.as_ref()));
-        Ok(self.progress.unmatched.1.iter().chain(of_tables).take(MAX_PROBLEMS).cloned().collect())
+        let of_tables = self
+            .tables
+            .values()
+            .filter_map(|it| it.problem.as_ref().or(it.copy_problem.as_ref()).or(it.held_problem.as_ref()));
+        Ok(self
+            .upstream
+            .problem
+            .iter()
+            .chain(&self.progress.unmatched.1)
+            .chain(of_tables)
+            .take(MAX_PROBLEMS)
+            .cloned()
+            .collect())
     }
 }

@@ -18,6 +18,7 @@ pub(super) struct Requests {
     seen_done: i64,
     /// Requests whose removal the view does not show yet.
     taken: HashSet<String>,
+    pub taken_changes: HashSet<String>,
 }
 
 impl Session<'_> {

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use syncline_crds::report::Problem;
 use url::Url;
 
 use crate::{
     config::Config,
+    json,
     sink::{
         Failure,
         http::{Answer, Http, address},
@@ -17,11 +18,11 @@ use crate::{
 };
 
 /// Above the most columns that a MySQL table can have.
-const MAX_RESULT_ROWS: usize = 10_000;
+pub const MAX_RESULT_ROWS: usize = 10_000;
 const ANSWERED: &str = "Doris answered";
 
-/// A row of a result, by column name.
-pub type Record = BTreeMap<String, Value>;
+/// A row of a result: the text of each column that is not NULL.
+pub type Record = BTreeMap<String, String>;
 
 pub struct Frontend {
     pub http: Http,
@@ -63,8 +64,8 @@ impl Frontend {
         }
     }
 
-    /// The `data` of a successful answer. Only the master frontend serves some calls, and the others redirect to it.
-    pub async fn call(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Value, Failure> {
+    /// Only the master frontend serves some calls, and the others redirect to it.
+    async fn call(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Answer, Failure> {
         let send = |url| {
             let request = self.request(method.clone(), url).header("X-Doris-Stream", "false");
             self.http.send(body.into_iter().fold(request, RequestBuilder::json))
@@ -73,10 +74,10 @@ impl Frontend {
         if let Some(master) = self.redirect(&answer)? {
             answer = send(master).await?;
         }
-        self.open(&answer)
+        Ok(answer)
     }
 
-    /// Reads either of the two shapes that a frontend's answer has.
+    /// The `data` of a successful answer, in either of the two shapes that a frontend gives.
     pub fn open(&self, answer: &Answer) -> Result<Value, Failure> {
         let mut reply: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         let said = reply["data"].as_str().or(reply["msg"].as_str()).unwrap_or_default();
@@ -101,7 +102,7 @@ impl Frontend {
     pub async fn load_state(&self, label: &str) -> Result<Value, Failure> {
         let mut url = self.http.url(&["api", &self.database, "get_load_state"]);
         url.query_pairs_mut().append_pair("label", label);
-        self.call(Method::GET, url, None).await
+        self.open(&self.call(Method::GET, url, None).await?)
     }
 
     /// The statement must hold no row's values, since an error may quote it.
@@ -110,7 +111,12 @@ impl Frontend {
         #[serde(default)]
         struct ResultSet {
             meta: Vec<Field>,
-            data: Vec<Vec<Value>>,
+            /// A number keeps its own digits: read as a double, a DECIMAL would lose some.
+            data: Vec<Vec<Box<RawValue>>>,
+        }
+        #[derive(Deserialize)]
+        struct Reply {
+            data: ResultSet,
         }
         #[derive(Deserialize)]
         struct Field {
@@ -118,10 +124,14 @@ impl Frontend {
         }
         // The frontend first connects to this database, and ours may not exist yet.
         let url = self.http.url(&["api", "query", "default_cluster", "information_schema"]);
-        let data = self.call(Method::POST, url, Some(&json!({"stmt": statement, "limit": MAX_RESULT_ROWS}))).await?;
-        let ResultSet { meta, data } =
-            serde_json::from_value(data).map_err(|_| self.http.unexpected(StatusCode::OK))?;
-        Ok(data.into_iter().map(|row| meta.iter().map(|field| field.name.clone()).zip(row).collect()).collect())
+        let answer = self.call(Method::POST, url, Some(&json!({"stmt": statement, "limit": MAX_RESULT_ROWS}))).await?;
+        self.open(&answer)?;
+        let Reply { data: ResultSet { meta, data } } =
+            serde_json::from_slice(&answer.body).map_err(|_| self.http.unexpected(StatusCode::OK))?;
+        let cell = |(field, value): (&Field, &RawValue)| {
+            Some((field.name.clone(), json::text(value.get().as_bytes())?.into()))
+        };
+        Ok(data.iter().map(|row| meta.iter().zip(row.iter().map(AsRef::as_ref)).filter_map(cell).collect()).collect())
     }
 
     /// Rows of every table wait behind DDL, so an error that is not known to pass stops just its table.
@@ -141,12 +151,8 @@ pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
-}
-
 pub fn text<'a>(record: &'a Record, column: &str) -> &'a str {
-    record.get(column).and_then(Value::as_str).unwrap_or_default()
+    record.get(column).map_or("", String::as_str)
 }
 
 pub fn mentions(message: &str, phrases: &[&str]) -> bool {
@@ -212,7 +218,7 @@ mod tests {
     #[test]
     fn names_and_values_stay_text_in_sql() {
         assert_eq!(quote("a`b"), "`a``b`");
-        assert_eq!(literal(r"it's\"), r"'it\'s\\'");
+        assert_eq!(crate::sink::sql::literal(r"it's\"), r"'it\'s\\'");
     }
 
     #[test]

@@ -11,21 +11,27 @@ use syncline_crds::report::Problem;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::{
-    frontend::{Frontend, lacks_privilege, mentions, refusal},
-    lines::DELETE_SIGN,
-};
+use super::frontend::{Frontend, lacks_privilege, mentions, quote, refusal};
 use crate::sink::{
-    Failure, Request, VERSION,
+    Failure, Request, THROTTLING, Target, VERSION,
     http::{address, parse_url, under},
 };
 
+pub const DELETE_SIGN: &str = "__DORIS_DELETE_SIGN__";
 const STATE_POLL: Duration = Duration::from_millis(200);
 const SIZE_LIMIT: &str = "streaming_load_max_mb in Doris, and any proxy's limit";
 
 pub struct StreamLoad {
     backend: Option<Url>,
     timeout: Duration,
+    label_prefix: String,
+    headers: std::collections::BTreeMap<String, String>,
+}
+
+/// The table's name and then, if it has columns that must keep their values, a line with the others.
+pub fn channel(target: &Target) -> String {
+    let Some(columns) = &target.traits.written_columns else { return target.name.clone() };
+    format!("{}\n{},{DELETE_SIGN}", target.name, columns.iter().map(|name| quote(name)).collect::<Vec<_>>().join(","))
 }
 
 #[derive(Default, Deserialize)]
@@ -50,29 +56,36 @@ enum Outcome {
 impl StreamLoad {
     pub fn new(sink: &syncline_crds::Sink, spec: &syncline_crds::Doris) -> Result<Self, Problem> {
         let backend = spec.backend_url.as_ref().map(|url| parse_url(&sink.name, url)).transpose()?;
-        Ok(Self { backend, timeout: sink.loader.retry.request_timeout.0 })
+        let label_prefix = spec.label_prefix.clone().unwrap_or_else(|| "syncline".into());
+        Ok(Self { backend, timeout: sink.loader.retry.request_timeout.0, label_prefix, headers: spec.headers.clone() })
     }
 
     pub async fn send(&self, frontend: &Frontend, request: &Request) -> Result<(), Failure> {
-        let label = format!("syncline-{}", request.id.simple());
+        let label = format!("{}-{}", self.label_prefix, request.id.simple());
+        let (table, columns) = match request.channel.split_once('\n') {
+            // In strict mode a partial update may not add a key.
+            Some((table, columns)) => {
+                (table, vec![("columns", columns), ("partial_columns", "true"), ("strict_mode", "false")])
+            }
+            None => (&*request.channel, vec![("hidden_columns", DELETE_SIGN), ("strict_mode", "true")]),
+        };
         let headers = [
             ("label", label.as_str()),
             ("format", "json"),
             ("read_json_by_line", "true"),
             ("num_as_string", "true"),
-            ("strict_mode", "true"),
             ("max_filter_ratio", "0"),
             ("timezone", "UTC"),
-            ("hidden_columns", DELETE_SIGN),
             // Makes Doris refuse a table that has no sequence column, rather than apply rows in any order.
             ("function_column.sequence_col", VERSION),
             // A load that we have given up on must not land much later.
             ("timeout", &self.timeout.as_secs().clamp(1, 259_200).to_string()),
             (EXPECT.as_str(), "100-continue"),
         ];
-        let url = self.backend_for(frontend, &request.target).await?;
-        let put =
-            headers.iter().fold(frontend.request(Method::PUT, url), |put, (name, value)| put.header(*name, *value));
+        let url = self.backend_for(frontend, table).await?;
+        let headers =
+            headers.into_iter().chain(columns).chain(self.headers.iter().map(|(name, value)| (&**name, &**value)));
+        let put = headers.fold(frontend.request(Method::PUT, url), |put, (name, value)| put.header(name, value));
         let answer = frontend.http.send(put.body(request.body.clone())).await.map_err(about_backend)?;
         match answer.status {
             StatusCode::PAYLOAD_TOO_LARGE => return Err(Failure::TooLarge(SIZE_LIMIT)),
@@ -163,7 +176,9 @@ fn failure(Reply { message, first_error_msg, .. }: &Reply) -> Failure {
     if mentions(message, &["data_quality_error", "too many filtered rows", "unqualified data"]) {
         bad_row(first_error_msg)
     } else if mentions(message, &["e-235", "too many versions"]) {
-        overloaded("has too many versions of a table to compact. Raise loader.batch.maxWait, or use fewer loaders")
+        let message =
+            "Doris has too many versions of a table to compact, though loads are slowed. Check its compaction";
+        Problem::transient(THROTTLING, message).into()
     } else if mentions(message, &["e-233", "current running txns"]) {
         overloaded("has too many loads running. Lower loader.maxInFlight, or use fewer loaders")
     } else if mentions(message, &["mem_limit_exceeded", "mem_alloc_failed"]) {
@@ -194,7 +209,7 @@ fn bad_row(first_error: &str) -> Failure {
         "Mend the row, or change the column in Doris"
     };
     let column = column.map(|column| format!(" for its column {column}")).unwrap_or_default();
-    Failure::Refused(format!("Doris refused a row{column}. {fix}"))
+    Failure::BadRow(format!("Doris refused a row{column}. {fix}"))
 }
 
 #[cfg(test)]
@@ -208,7 +223,7 @@ mod tests {
     #[test]
     fn success_counts_only_if_every_row_was_loaded() {
         assert_eq!(outcome(&reply("Success", "OK"), 2), Ok(Outcome::Visible));
-        assert!(matches!(outcome(&reply("Success", "OK"), 3), Err(Failure::Refused(_))));
+        assert!(matches!(outcome(&reply("Success", "OK"), 3), Err(Failure::BadRow(_))));
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! Apache Doris, over HTTP alone: Stream Load into merge-on-write tables whose sequence column is the row's version.
 
+mod definition;
 mod frontend;
 mod grants;
-mod lines;
 mod load;
 mod rows;
 mod table;
@@ -12,16 +12,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use syncline_crds::{SyncPipeline, report::Problem};
+use syncline_crds::{DorisTable, SyncPipeline, report::Problem};
 
 use self::{frontend::Frontend, load::StreamLoad, table::Tables};
-use super::{Dropped, Encoder, Failure, Older, Request, Search, Sink, Standing, Target, expected_targets};
+use super::{
+    Cursor, Dates, Dropped, Encoder, Failure, Older, Request, Search, Sink, Standing, Stored, Target, Traits, Wanted,
+    expected_targets, row::Lines,
+};
 use crate::config::Config;
 
 pub struct Doris {
     frontend: Frontend,
     load: StreamLoad,
     tables: Tables,
+    spec: syncline_crds::Sink,
+    table: DorisTable,
 }
 
 impl Doris {
@@ -30,7 +35,14 @@ impl Doris {
             frontend: Frontend::new(config, sink, spec)?,
             load: StreamLoad::new(sink, spec)?,
             tables: Tables::default(),
+            spec: sink.clone(),
+            table: spec.table.clone(),
         })
+    }
+
+    fn options(&self, target: &Target) -> &DorisTable {
+        let origin = &target.epoch.origin;
+        self.spec.entry(&origin.database, &origin.table).and_then(|entry| entry.table.as_ref()).unwrap_or(&self.table)
     }
 }
 
@@ -46,8 +58,8 @@ impl Sink for Doris {
         Duration::from_secs(1)
     }
 
-    fn mixes_targets(&self) -> bool {
-        false
+    fn channel(&self, target: &Target) -> String {
+        load::channel(target)
     }
 
     fn name_of(&self, target: &str) -> String {
@@ -55,7 +67,8 @@ impl Sink for Doris {
     }
 
     fn encoder(&self, target: &Target) -> Box<dyn Encoder> {
-        Box::new(lines::Lines::new(target))
+        // Doris has no type for an instant. Without its zone, a time is stored as it is by every version.
+        Box::new(Lines::new(target, Dates::in_zone(target.epoch.stored_zone()), load::DELETE_SIGN, "Doris"))
     }
 
     async fn ping(&self) -> Result<(), Failure> {
@@ -71,7 +84,7 @@ impl Sink for Doris {
         if let Some(problem) = grants::lacking(&grants, &self.frontend.database, pipeline.spec.schema_changes) {
             return Ok(vec![problem]);
         }
-        let Some(target) = expected_targets(pipeline).next() else { return Ok(Vec::new()) };
+        let Some(target) = expected_targets(pipeline, &self.spec).into_iter().next() else { return Ok(Vec::new()) };
         Ok(Vec::from_iter(self.load.check_backend(&self.frontend, &table_name(&target)).await.err()))
     }
 
@@ -80,11 +93,31 @@ impl Sink for Doris {
     }
 
     async fn survey(&self, target: &Target) -> Result<Standing, Failure> {
-        table::survey(&self.frontend, target).await
+        match table::survey(&self.frontend, target, self.options(target)).await {
+            Err(Failure::Missing) => Ok(Standing::Missing),
+            changes => Ok(if changes?.is_empty() { Standing::Ready } else { Standing::Behind }),
+        }
+    }
+
+    async fn review(&self, target: &Target) -> Result<Vec<String>, Failure> {
+        let changes = table::survey(&self.frontend, target, self.options(target)).await?;
+        Ok(changes.iter().map(|change| format!("Syncline will {change}")).collect())
+    }
+
+    async fn traits(&self, target: &Target) -> Result<Traits, Failure> {
+        table::traits(&self.frontend, target).await
+    }
+
+    async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+        rows::scan(&self.frontend, target, cursor).await
+    }
+
+    async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+        rows::fetch(&self.frontend, target, wanted).await
     }
 
     async fn prepare(&self, target: &Target) -> Result<bool, Failure> {
-        self.tables.prepare(&self.frontend, target).await
+        self.tables.prepare(&self.frontend, target, self.options(target)).await
     }
 
     async fn highest_version(&self, target: &Target) -> Result<u64, Failure> {
@@ -108,7 +141,7 @@ impl Sink for Doris {
         Ok(if gone { Dropped::Gone } else { Dropped::NotYet })
     }
 
-    async fn drop_target(&self, target: &Target) -> Result<(), Failure> {
+    async fn drop_target(&self, target: &Target, _: u64) -> Result<(), Failure> {
         self.frontend.ddl(&format!("DROP TABLE IF EXISTS {}", self.frontend.qualified(&target.name))).await
     }
 }

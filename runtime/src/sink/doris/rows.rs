@@ -3,8 +3,17 @@
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::frontend::{Frontend, literal, quote};
-use crate::sink::{Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Search, Target, VERSION};
+use super::{
+    frontend::{Frontend, MAX_RESULT_ROWS, Record, quote},
+    types::Type,
+};
+use crate::{
+    json,
+    sink::{
+        Cursor, Dates, Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Search, Stored, Target, VERSION, Wanted,
+        sql::{self, literal},
+    },
+};
 
 fn from(frontend: &Frontend, target: &Target, condition: &str) -> String {
     let origin = target.origin().map(|origin| format!(" AND {ORIGIN} = {}", literal(&origin)));
@@ -12,14 +21,15 @@ fn from(frontend: &Frontend, target: &Target, condition: &str) -> String {
 }
 
 /// 0 for NULL.
-fn number(frontend: &Frontend, cell: Option<&Value>) -> Result<u64, Failure> {
-    let number = cell.and_then(|cell| if cell.is_null() { Some(0) } else { cell.as_u64() });
+async fn aggregate(frontend: &Frontend, target: &Target, function: &str, condition: &str) -> Result<u64, Failure> {
+    let rows = frontend.sql(&format!("SELECT {function} AS n {}", from(frontend, target, condition))).await?;
+    let number = rows.first().and_then(|row| row.get("n").map_or(Some(0), |digits| digits.parse().ok()));
     number.ok_or_else(|| frontend.http.unexpected(StatusCode::OK).into())
 }
 
-async fn aggregate(frontend: &Frontend, target: &Target, function: &str, condition: &str) -> Result<u64, Failure> {
-    let rows = frontend.sql(&format!("SELECT {function} AS n {}", from(frontend, target, condition))).await?;
-    number(frontend, rows.first().and_then(|row| row.get("n")))
+/// Also matches the rows of another writer, which have no version.
+fn below(version: u64) -> String {
+    format!("({VERSION} < {version} OR {VERSION} IS NULL)")
 }
 
 pub async fn highest_version(frontend: &Frontend, target: &Target) -> Result<u64, Failure> {
@@ -27,14 +37,80 @@ pub async fn highest_version(frontend: &Frontend, target: &Target) -> Result<u64
 }
 
 pub async fn count_older(frontend: &Frontend, target: &Target, older_than: u64) -> Result<Older, Failure> {
-    let below = async |version: u64| aggregate(frontend, target, "COUNT(*)", &format!("{VERSION} < {version}")).await;
-    let rows = below(older_than).await?;
-    Ok(Older { rows, foreign: if rows == 0 { 0 } else { below(LOWEST_OWN_VERSION).await? } })
+    let count = async |version: u64| aggregate(frontend, target, "COUNT(*)", &below(version)).await;
+    let rows = count(older_than).await?;
+    Ok(Older { rows, foreign: if rows == 0 { 0 } else { count(LOWEST_OWN_VERSION).await? } })
 }
 
 /// Doris deletes each row under its own sequence, so a row that is rewritten meanwhile wins.
 pub async fn sweep(frontend: &Frontend, target: &Target, older_than: u64) -> Result<(), Failure> {
-    frontend.sql(&format!("DELETE {}", from(frontend, target, &format!("{VERSION} < {older_than}")))).await.map(drop)
+    frontend.sql(&format!("DELETE {}", from(frontend, target, &below(older_than)))).await.map(drop)
+}
+
+async fn select(frontend: &Frontend, target: &Target, condition: &str, ending: &str) -> Result<Vec<Stored>, Failure> {
+    // An error could quote the values.
+    let unquoted = |failure| match failure {
+        Failure::Refused(_) => Failure::Refused(format!("Doris refused a query on table {}", target.name)),
+        Failure::Unavailable(problem) if problem.reason == "SinkFailing" => {
+            Failure::Unavailable(syncline_crds::report::Problem {
+                message: "a query failed in Doris. See its log".into(),
+                ..problem
+            })
+        }
+        other => other,
+    };
+    let rows =
+        frontend.sql(&format!("SELECT * {}{ending}", from(frontend, target, condition))).await.map_err(unquoted)?;
+    Ok(rows.into_iter().filter_map(|mut row: Record| Stored::new(target, |name| row.remove(name))).collect())
+}
+
+fn quoted_key(target: &Target) -> Vec<String> {
+    target.stored_key().map(|index| quote(&target.epoch.schema.columns[index].name)).collect()
+}
+
+/// Doris would compare a number with text as a DOUBLE.
+fn key_literal(target: &Target, column: usize, text: &str) -> String {
+    let is_number =
+        matches!(Type::of(&target.epoch.schema.columns[column].kind), Type::Integer(_) | Type::Decimal { .. });
+    let is_digits =
+        !text.is_empty() && text.strip_prefix('-').unwrap_or(text).bytes().all(|it| it.is_ascii_digit() || it == b'.');
+    if is_number && is_digits { text.into() } else { literal(text) }
+}
+
+pub async fn scan(frontend: &Frontend, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+    let (key, last): (_, Option<Vec<String>>) = (quoted_key(target), serde_json::from_value(cursor.at.take()).ok());
+    let condition = last.map_or_else(|| format!("{} IS NOT NULL", key[0]), |last| sql::after(&key, &last));
+    let page =
+        select(frontend, target, &condition, &format!(" ORDER BY {} LIMIT {MAX_RESULT_ROWS}", key.join(", "))).await?;
+    let literals = |row: &Stored| {
+        target.stored_key().map(|it| key_literal(target, it, row.values[it].as_deref().unwrap_or_default())).collect()
+    };
+    (cursor.is_done, cursor.at) = (page.len() < MAX_RESULT_ROWS, page.last().map_or(Value::Null, literals));
+    Ok(page)
+}
+
+pub async fn fetch(frontend: &Frontend, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+    let (key, dates) = (&target.epoch.schema.key, Dates::in_zone(target.epoch.stored_zone()));
+    let literals = |it: &Wanted| {
+        let values = key.iter().zip(target.stored_key_values(&it.key, &dates)?);
+        Some(
+            values
+                .map(|(column, value)| key_literal(target, *column, &json::text(&value).unwrap_or_default()))
+                .collect(),
+        )
+    };
+    let keys: Vec<_> = wanted.iter().filter_map(literals).collect();
+    let (mut parts, mut found) = (vec![&keys[..]], Vec::new());
+    while let Some(keys) = parts.pop().filter(|keys| !keys.is_empty()) {
+        match select(frontend, target, &sql::among(&quoted_key(target)[..key.len()], keys), "").await? {
+            // The lists of a key's columns also match their other combinations.
+            rows if rows.len() >= MAX_RESULT_ROWS && keys.len() > 1 => {
+                parts.extend(keys.chunks(keys.len().div_ceil(2)))
+            }
+            rows => found.extend(rows),
+        }
+    }
+    Ok(found)
 }
 
 pub async fn find(
@@ -42,26 +118,7 @@ pub async fn find(
     target: &Target,
     search: &Search<'_>,
 ) -> Result<Vec<(u64, Vec<Value>)>, Failure> {
-    let key: Vec<_> = target.epoch.schema.key_columns().map(|column| column.name.as_str()).collect();
-    let selected: Vec<_> = key.iter().enumerate().map(|(index, name)| format!("{} AS k{index}", quote(name))).collect();
-    let values: Vec<_> = search.values.iter().map(ToString::to_string).collect();
-    let (column, versions) = (quote(search.column), &search.versions);
-    let condition = format!(
-        "{column} IN ({}) AND {VERSION} >= {} AND {VERSION} < {}",
-        values.join(","),
-        versions.start,
-        versions.end
-    );
-    let rows = from(frontend, target, &condition);
-    let query = format!("SELECT {VERSION}, {} {rows} ORDER BY {VERSION} LIMIT {}", selected.join(", "), search.limit);
-    // An error could quote the values.
-    let found = frontend.sql(&query).await.map_err(|failure| match failure {
-        Failure::Refused(_) => Failure::Refused(format!("Doris refused a search on column {}", search.column)),
-        other => other,
-    })?;
-    let row = |mut row: super::frontend::Record| {
-        let values = (0..key.len()).map(|index| row.remove(&format!("k{index}")).unwrap_or_default()).collect();
-        Ok((number(frontend, row.get(VERSION))?, values))
-    };
-    found.into_iter().map(row).collect()
+    let ending = format!(" ORDER BY {VERSION} LIMIT {}", search.limit);
+    let rows = select(frontend, target, &search.condition(&quote(search.column)), &ending).await?;
+    Ok(rows.iter().map(|row| row.version_and_key(target)).collect())
 }

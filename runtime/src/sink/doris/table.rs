@@ -1,133 +1,60 @@
 //! Creates and alters a target's table.
-//!
-//! Every column outside the key allows NULL. So a delete needs only the key, a zero date has a place, and a column
-//! that the source has dropped can stay.
 
 use std::collections::HashMap;
 
-use reqwest::Method;
+use syncline_crds::{DorisTable, same_column};
 
 use super::{
-    frontend::{Frontend, literal, quote, text},
+    definition::{Column, changes, check_model, create_statement},
+    frontend::{Frontend, Record, quote, text},
     types::Type,
 };
 use crate::{
-    sink::{Failure, ORIGIN, Standing, Target, VERSION},
+    sink::{Failure, OWN_PREFIX, Target, Traits, sql::literal},
     telemetry::Shared,
 };
 
-const REMAKE: &str = "Drop the Doris table, so that it is made anew and filled again";
-
-#[derive(Debug)]
-struct Column {
-    name: String,
-    data_type: Type,
-    in_key: bool,
-    nullable: bool,
-}
-
-impl Column {
-    fn definition(&self) -> String {
-        format!("{} {} {}", quote(&self.name), self.data_type, if self.nullable { "NULL" } else { "NOT NULL" })
-    }
-}
-
-/// With the key's columns first, as Doris requires.
-fn wanted_columns(target: &Target) -> Vec<Column> {
-    let schema = &target.epoch.schema;
-    let column =
-        |name: &str, data_type, in_key, nullable| Column { name: name.to_owned(), data_type, in_key, nullable };
-    let key = schema.key_columns().map(|it| column(&it.name, Type::of(&it.kind).as_key(), true, false));
-    let origin = target.origin().map(|_| column(ORIGIN, Type::String.as_key(), true, false));
-    let values = schema.columns.iter().enumerate().filter(|(index, _)| !schema.key.contains(index));
-    let values = values.map(|(_, it)| column(&it.name, Type::of(&it.kind), false, true));
-    key.chain(origin).chain(values).chain([column(VERSION, Type::Integer(8), false, false)]).collect()
-}
-
-fn create_statement(table: &str, columns: &[Column], replicas: u8) -> String {
-    let key: Vec<_> = columns.iter().filter(|column| column.in_key).map(|column| quote(&column.name)).collect();
-    let (key, columns) = (key.join(", "), columns.iter().map(Column::definition).collect::<Vec<_>>().join(", "));
-    format!(
-        "CREATE TABLE IF NOT EXISTS {table} ({columns}) UNIQUE KEY({key}) DISTRIBUTED BY HASH({key}) BUCKETS AUTO \
-         PROPERTIES ('enable_unique_key_merge_on_write' = 'true', 'light_schema_change' = 'true', \
-         'function_column.sequence_col' = '{VERSION}', 'replication_num' = '{replicas}')"
-    )
-}
-
-/// The clauses of the ALTER TABLE statements that would make the table hold the target's rows.
-fn changes(target: &Target, existing: &[Column]) -> Result<Vec<String>, Failure> {
-    let table = &target.name;
-    let refuse = |cause: String| Err(Failure::Refused(format!("{cause}. {REMAKE}")));
-    let has = |name| existing.iter().any(|column| column.name == name);
-    if !has(VERSION) {
-        return refuse(format!("table {table} has no column {VERSION}, so another program made it"));
-    }
-    if has(ORIGIN) != target.epoch.merged {
-        return Err(target.wrong_kind());
-    }
-    let wanted = wanted_columns(target);
-    let key = |columns: &[Column]| {
-        let mut names: Vec<_> = columns.iter().filter(|column| column.in_key).map(|it| it.name.clone()).collect();
-        names.sort();
-        names.join(", ")
-    };
-    if key(existing) != key(&wanted) {
-        return refuse(format!("the key of table {table} is ({}), and can't become ({})", key(existing), key(&wanted)));
-    }
-    let mut changes = Vec::new();
-    for column in wanted {
-        let name = &column.name;
-        let Some(old) = existing.iter().find(|old| old.name.to_lowercase() == name.to_lowercase()) else {
-            changes.push(format!("ADD COLUMN {}", column.definition()));
-            continue;
-        };
-        // Doris would take the two for one column, and yet load NULL into it.
-        if old.name != *name {
-            return refuse(format!("table {table} spells column {name} as {}", old.name));
-        }
-        let widened = old.data_type.widened_for(&column.data_type);
-        let Some(data_type) = widened.filter(|widened| !old.in_key || *widened == old.data_type) else {
-            let (from, to) = (&old.data_type, &column.data_type);
-            return refuse(format!("column {name} of table {table} is {from}, and Doris can't change it to {to}"));
-        };
-        if data_type != old.data_type || (column.nullable && !old.nullable) {
-            changes.push(format!("MODIFY COLUMN {}", Column { data_type, ..column }.definition()));
-        }
-    }
-    Ok(changes)
-}
-
 async fn existing_columns(frontend: &Frontend, table: &str) -> Result<Vec<Column>, Failure> {
-    let schema = frontend.call(Method::GET, frontend.http.url(&["api", &frontend.database, table, "_schema"]), None);
-    if schema.await?["keysType"] != "UNIQUE_KEYS" {
-        return Err(Failure::Refused(format!("table {table} is not of the Unique Key model. {REMAKE}")));
-    }
-    // `_schema` leaves out the lengths in most versions.
-    let described = frontend.sql(&format!("DESC {}", frontend.qualified(table))).await?;
-    let columns = described.iter().map(|row| Column {
+    let column = |row: &Record| Column {
         name: text(row, "Field").to_owned(),
         data_type: Type::parse(text(row, "Type")),
         in_key: text(row, "Key").eq_ignore_ascii_case("true"),
         nullable: text(row, "Null").eq_ignore_ascii_case("yes"),
-    });
-    Ok(columns.collect())
+        default: row.get("Default").cloned(),
+    };
+    Ok(frontend.sql(&format!("DESC {}", frontend.qualified(table))).await?.iter().map(column).collect())
 }
 
-pub async fn survey(frontend: &Frontend, target: &Target) -> Result<Standing, Failure> {
-    match existing_columns(frontend, &target.name).await {
-        Err(Failure::Missing) => Ok(Standing::Missing),
-        existing => Ok(if changes(target, &existing?)?.is_empty() { Standing::Ready } else { Standing::Behind }),
-    }
+/// What must change for the table to hold the target's rows.
+pub async fn survey(frontend: &Frontend, target: &Target, options: &DorisTable) -> Result<Vec<String>, Failure> {
+    let (table, existing) = (frontend.qualified(&target.name), existing_columns(frontend, &target.name).await?);
+    let created = frontend.sql(&format!("SHOW CREATE TABLE {table}")).await?;
+    check_model(&table, target, options, created.first().map_or("", |row| text(row, "Create Table")))?;
+    changes(target, options, &existing)
 }
 
-/// With three replicas, or as many as the cluster has backends for.
-async fn create(frontend: &Frontend, target: &Target) -> Result<(), Failure> {
-    let (table, columns) = (frontend.qualified(&target.name), wanted_columns(target));
+pub async fn traits(frontend: &Frontend, target: &Target) -> Result<Traits, Failure> {
+    let existing = existing_columns(frontend, &target.name).await?;
+    let is_ours =
+        |name: &String| name.starts_with(OWN_PREFIX) || target.own_columns.iter().any(|own| same_column(own, name));
+    let written: Vec<_> = existing.iter().map(|column| column.name.clone()).filter(is_ours).collect();
+    Ok(Traits {
+        extra_key: target.beyond_key(existing.iter().filter(|it| it.in_key).map(|it| it.name.as_str())),
+        written_columns: (written.len() < existing.len()).then_some(written),
+        ..Traits::default()
+    })
+}
+
+/// Unless the manifest says, with three replicas, or as many as the cluster has backends for.
+async fn create(frontend: &Frontend, target: &Target, options: &DorisTable) -> Result<(), Failure> {
+    let table = frontend.qualified(&target.name);
     frontend.ddl(&format!("CREATE DATABASE IF NOT EXISTS {}", quote(&frontend.database))).await?;
-    let mut replicas = 3;
+    let mut replicas = options.replicas.unwrap_or(3);
     loop {
-        match frontend.ddl(&create_statement(&table, &columns, replicas)).await {
-            Err(Failure::Unavailable(problem)) if replicas > 1 && problem.message.contains("replication num") => {
+        match frontend.ddl(&create_statement(&table, target, options, replicas)?).await {
+            Err(Failure::Unavailable(problem))
+                if problem.message.contains("replication num") && replicas > 1 && options.replicas.is_none() =>
+            {
                 replicas -= 1;
             }
             created => return created,
@@ -143,9 +70,9 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub async fn prepare(&self, frontend: &Frontend, target: &Target) -> Result<bool, Failure> {
-        match self.alter(frontend, &target.name, |existing| changes(target, existing)).await {
-            Err(Failure::Missing) => create(frontend, target).await.map(|()| true),
+    pub async fn prepare(&self, frontend: &Frontend, target: &Target, options: &DorisTable) -> Result<bool, Failure> {
+        match self.alter(frontend, &target.name, |existing| changes(target, options, existing)).await {
+            Err(Failure::Missing) => create(frontend, target, options).await.map(|()| true),
             altered => altered,
         }
     }
@@ -185,44 +112,6 @@ impl Tables {
             }
             frontend.ddl(&format!("ALTER TABLE {} {change}", frontend.qualified(table))).await?;
             self.submitted.lock().insert(table.to_owned(), change);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{
-        schema::ColumnKind,
-        sink::fixtures::{INT, target},
-    };
-
-    const BIGINT: ColumnKind = ColumnKind::Integer { bytes: 8, unsigned: false };
-
-    fn changes_to(new: &Target) -> Result<Vec<String>, String> {
-        let existing = wanted_columns(&target(1, &[("id", INT), ("n", INT), ("gone", INT)]));
-        changes(new, &existing).map_err(|failure| failure.into_problem().message)
-    }
-
-    #[test]
-    fn columns_are_added_and_widened_but_never_dropped() {
-        let changes = changes_to(&target(1, &[("id", BIGINT), ("n", BIGINT), ("new", ColumnKind::Date)]));
-        assert_eq!(changes.unwrap(), ["MODIFY COLUMN `n` BIGINT NULL", "ADD COLUMN `new` DATE NULL"]);
-    }
-
-    #[test]
-    fn a_change_of_key_kind_or_spelling_is_refused() {
-        let mut merged = target(1, &[("id", INT)]);
-        merged.epoch.merged = true;
-        let cases = [
-            (target(2, &[("id", INT), ("n", INT)]), "can't become (id, n)"),
-            (target(1, &[("id", ColumnKind::Text { max_chars: 9 })]), "column id of table t is BIGINT"),
-            (target(1, &[("id", INT), ("N", INT)]), "spells column N as n"),
-            (merged, "made for the rows of one table"),
-        ];
-        for (new, expected) in cases {
-            let cause = changes_to(&new).unwrap_err();
-            assert!(cause.contains(expected), "{cause}");
         }
     }
 }

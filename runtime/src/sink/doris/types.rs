@@ -63,6 +63,11 @@ impl Type {
         }
     }
 
+    /// Whether a key column of this type keeps all values of `wanted` apart. A strict load refuses text that is too long.
+    pub fn holds_key(&self, wanted: &Self) -> bool {
+        matches!(self, Self::Varchar(_)) || self.widened_for(wanted).as_ref() == Some(self)
+    }
+
     fn decimal(whole: u8, scale: u8) -> Self {
         let precision = whole + scale;
         if precision > MAX_DECIMAL_DIGITS { Self::Varchar(SCALAR_BYTES) } else { Self::Decimal { precision, scale } }
@@ -96,6 +101,7 @@ impl Type {
     pub fn widened_for(&self, wanted: &Self) -> Option<Self> {
         use Type::*;
         Some(match (self, wanted) {
+            (_, Other(_)) => self.clone(),
             (String | Other(_), _) | (Double, Float | Double | Integer(..=4)) | (DateTime(_), Date) => self.clone(),
             (Integer(old), Integer(new)) => Integer(*old.max(new)),
             (Float, Float | Double) | (Date, Date | DateTime(_)) => wanted.clone(),

@@ -1,52 +1,56 @@
 //! The `_bulk` API: its lines, and the fate of each item.
 
 use bytes::Bytes;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use reqwest::{Method, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
-use serde_json::Value;
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 use syncline_crds::report::Problem;
 
 use super::{
     alias_of,
     client::{Client, GRANT, ServerError, error_in},
 };
-use crate::sink::{
-    Encoder, Failure, Row, Target,
-    row::{Objects, Zone},
+use crate::{
+    sink::{
+        Dates, Encoder, Failure, Row, Target, VERSION,
+        row::Objects,
+        template::{fit_id, write_key},
+    },
+    source::render,
+    telemetry::now_micros,
 };
 
-const MAX_ID_BYTES: usize = 512;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub const MAX_ID_BYTES: usize = 512;
+const CLOCK_SKEW_MICROS: u64 = 60_000_000;
 
 pub struct Lines {
     objects: Objects,
     merged: bool,
+    has_routing: bool,
     /// What follows the action's name, up to the id.
     address: String,
 }
 
 impl Lines {
     pub fn new(target: &Target) -> Self {
-        let address = format!(r#"":{{"_index":{},"_id":""#, Value::from(alias_of(&target.name)));
-        Self { objects: Objects::new(target, Zone::Kept), merged: target.epoch.merged, address }
+        let address = format!(r#"":{{"_index":{},"_id":"#, Value::from(alias_of(&target.name)));
+        Self {
+            objects: Objects::new(target, Dates::with_offsets(target.epoch.datetime_zone())),
+            merged: target.epoch.merged,
+            has_routing: target.epoch.layout.routing.is_some(),
+            address,
+        }
     }
 
     fn write_id(&self, row: &Row<'_>, body: &mut Vec<u8>) {
-        let start = body.len();
-        for (position, value) in row.key_items().skip(usize::from(!self.merged)).enumerate() {
-            if position > 0 {
-                body.push(b':');
-            }
-            let text = value.starts_with(b"\"").then(|| serde_json::from_slice::<String>(value).ok()).flatten();
-            body.extend(percent_encode(text.as_ref().map_or(value, String::as_bytes), ESCAPED).flat_map(str::bytes));
+        if let Some(id) = row.id {
+            return render::text(body, &String::from_utf8_lossy(id));
         }
-        if !(1..=MAX_ID_BYTES).contains(&(body.len() - start)) {
-            // No escaped id holds a `#`, so a hash never stands for another key.
-            let hash = format!("#{}", hex::encode(Sha256::digest(&body[start..])));
-            body.splice(start.., hash.into_bytes());
-        }
+        render::quoted(body, |body| {
+            let start = body.len();
+            write_key(body, row.key, self.merged);
+            fit_id(body, start, MAX_ID_BYTES);
+        });
     }
 }
 
@@ -55,13 +59,23 @@ impl Encoder for Lines {
         body.extend_from_slice(if row.after.is_some() { b"{\"index" } else { b"{\"delete" });
         body.extend_from_slice(self.address.as_bytes());
         self.write_id(row, body);
-        body.extend_from_slice(br#"","version_type":"external","version":"#);
+        if let Some(routing) = row.routing {
+            body.extend_from_slice(br#","routing":"#);
+            render::text(body, routing);
+        }
+        // A row's old and new routing may lead to one shard, where the delete of the first has this same version.
+        let may_tie = self.has_routing && row.after.is_some();
+        body.extend_from_slice(if may_tie {
+            br#","version_type":"external_gte""#
+        } else {
+            br#","version_type":"external""#
+        });
+        body.extend_from_slice(br#","version":"#);
         body.extend_from_slice(itoa::Buffer::new().format(row.version).as_bytes());
         body.extend_from_slice(b"}}\n");
         let Some(after) = row.after else { return Ok(0) };
-        let nulled = self.objects.write_columns(after, body);
-        self.objects.write_own_columns(row.version, body);
-        body.extend_from_slice(b"}\n");
+        let nulled = self.objects.write_row(after, row.version, body);
+        body.push(b'\n');
         Ok(nulled)
     }
 }
@@ -87,14 +101,16 @@ struct Item {
 pub async fn send(client: &Client, body: Bytes, rows: usize) -> Result<Vec<(usize, Failure)>, Failure> {
     let options = [("require_alias", "true"), ("filter_path", "error,items.*.status,items.*.error")];
     let request = client.request(Method::POST, &["_bulk"]).query(&options).header(CONTENT_TYPE, "application/x-ndjson");
-    let answer = client.send(request.body(body)).await?;
+    let request = request.query(&[("wait_for_active_shards", &client.active_shards)]);
+    let answer = client.send(request.body(body.clone())).await?;
     if answer.status == StatusCode::PAYLOAD_TOO_LARGE {
         return Err(Failure::TooLarge("http.max_content_length in Elasticsearch, and any proxy's limit"));
     }
     match serde_json::from_slice::<Reply>(&answer.body) {
         Ok(Reply { items }) if answer.status.is_success() && items.len() == rows => {
             let failures = items.into_iter().map(|(Action::Index(item) | Action::Delete(item))| failure_of(item));
-            Ok(failures.enumerate().filter_map(|(position, failure)| Some((position, failure?))).collect())
+            let failures = failures.enumerate().filter_map(|(position, failure)| Some((position, failure?))).collect();
+            without_own_versions(client, &body, failures).await
         }
         _ => {
             let error = error_in(&answer).ok_or_else(|| client.http.unexpected(answer.status))?;
@@ -103,17 +119,51 @@ pub async fn send(client: &Client, body: Bytes, rows: usize) -> Result<Vec<(usiz
     }
 }
 
+/// A version from the future may also be ours, after a reader has been made to jump. Then the conflict is a replay's.
+async fn without_own_versions(
+    client: &Client,
+    body: &[u8],
+    mut failures: Vec<(usize, Failure)>,
+) -> Result<Vec<(usize, Failure)>, Failure> {
+    let ahead: Vec<_> = failures.iter().filter(|it| matches!(it.1, Failure::VersionAhead(_))).map(|it| it.0).collect();
+    if ahead.is_empty() {
+        return Ok(failures);
+    }
+    let (mut lines, mut actions) = (body.split(|byte| *byte == b'\n'), Vec::new());
+    while let Some(Ok(Value::Object(action))) = lines.next().map(serde_json::from_slice) {
+        lines.by_ref().take(usize::from(action.contains_key("index"))).for_each(drop);
+        actions.extend(action.into_iter().map(|(_, address)| address));
+    }
+    let document = |position: &usize| {
+        let mut address = actions[*position].as_object().cloned().unwrap_or_default();
+        address.retain(|name, _| !name.starts_with("version"));
+        address.insert("_source".into(), json!([VERSION]));
+        address
+    };
+    let found = client
+        .call(Method::POST, &["_mget"], Some(&json!({"docs": ahead.iter().map(document).collect::<Vec<_>>()})))
+        .await?;
+    let is_own = |document: &Value| document["found"] == false || document["_source"][VERSION] == document["_version"];
+    let own: std::collections::HashSet<_> =
+        (0..ahead.len()).filter(|at| is_own(&found["docs"][at])).map(|at| ahead[at]).collect();
+    failures.retain(|(position, _)| !own.contains(position));
+    Ok(failures)
+}
+
 fn failure_of(Item { status, error }: Item) -> Option<Failure> {
     let Some(ServerError { r#type: kind, reason }) = error else {
         // A 404 with no error is a delete of what is not there, and its version is still recorded.
         return (!matches!(status, 200 | 201 | 404)).then(|| pushed_back(status, "an error").into());
     };
     Some(match (status, kind.as_str()) {
-        (409, "version_conflict_engine_exception") => return None,
+        (409, "version_conflict_engine_exception") => {
+            let current = reason?.rsplit_once("current version [")?.1.split_once(']')?.0.parse().ok()?;
+            return (current > now_micros() + CLOCK_SKEW_MICROS).then_some(Failure::VersionAhead(current));
+        }
         (404, "index_not_found_exception") => Failure::Missing,
         (400, _) if kind != "index_closed_exception" => {
             let field = reason.as_deref().and_then(field_at_fault).map(|field| format!(" in field {field}"));
-            Failure::Refused(format!(
+            Failure::BadRow(format!(
                 "Elasticsearch refused a row with {kind}{}. Mend the row, or delete the index so that it is made anew",
                 field.unwrap_or_default()
             ))
@@ -190,7 +240,7 @@ mod tests {
         for (status, kind) in [(429, "es_rejected_execution_exception"), (503, "x"), (400, "index_closed_exception")] {
             assert!(matches!(fate(status, Some(kind)), Some(Failure::Unavailable(_))), "{kind}");
         }
-        let Some(Failure::Refused(cause)) = fate(400, Some("document_parsing_exception")) else { panic!() };
+        let Some(Failure::BadRow(cause)) = fate(400, Some("document_parsing_exception")) else { panic!() };
         assert!(cause.contains("in field n.") && !cause.contains("k3y") && !cause.contains("v4lue"), "{cause}");
     }
 }

@@ -5,7 +5,7 @@ use reqwest::{
     header::{AUTHORIZATION, HeaderValue},
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use syncline_crds::report::Problem;
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
 pub struct Client {
     pub http: Http,
     login: Login,
+    pub active_shards: Option<String>,
 }
 
 enum Login {
@@ -57,7 +58,11 @@ impl Client {
             }
             (None, None) => Login::None,
         };
-        Ok(Self { http: Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?, login })
+        Ok(Self {
+            http: Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?,
+            login,
+            active_shards: spec.wait_for_active_shards.clone(),
+        })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
@@ -88,6 +93,18 @@ impl Client {
             request = request.json(body);
         }
         self.parse(&self.send(request).await?)
+    }
+
+    pub async fn put(&self, path: &[&str], body: Value) -> Result<(), Failure> {
+        self.call(Method::PUT, path, Some(&body)).await.map(drop)
+    }
+
+    /// By index, all about those that a name stands for.
+    pub async fn indices(&self, name: &str) -> Result<Map<String, Value>, Failure> {
+        match self.call(Method::GET, &[name], None).await {
+            Err(Failure::Missing) => Ok(Map::new()),
+            found => Ok(found?.as_object().cloned().unwrap_or_default()),
+        }
     }
 
     pub fn parse<T: DeserializeOwned>(&self, answer: &Answer) -> Result<T, Failure> {

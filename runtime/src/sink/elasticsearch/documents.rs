@@ -1,24 +1,105 @@
 //! Searches among one origin's documents, and sweeps them.
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
 use syncline_crds::report::Problem;
 
 use super::{alias_of, bulk, client::Client};
-use crate::sink::{Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Search, Target, VERSION};
+use crate::sink::{Cursor, Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Search, Stored, Target, VERSION, Wanted};
 
 const SWEEP_PAGE: usize = 5000;
+const SCAN_PAGE: usize = 2000;
+const SCROLL: &str = "10m";
 
-/// Searches all that has been acknowledged so far. A partial answer is a failure.
-async fn search(client: &Client, target: &Target, filters: &[Value], mut body: Value) -> Result<Value, Failure> {
-    let origin = target.origin().map(|origin| json!({"term": {ORIGIN: origin}}));
-    body["query"] = json!({"bool": {"filter": filters.iter().chain(&origin).collect::<Vec<_>>()}});
+/// Makes all that has been acknowledged so far visible, and gives the query for the origin's documents that match.
+async fn refreshed_query(client: &Client, target: &Target, filters: &[Value]) -> Result<Value, Failure> {
     let refreshed = client.call(Method::POST, &[&target.name, "_refresh"], None).await?;
+    if refreshed["_shards"]["failed"] != 0 {
+        return Err(partial(target));
+    }
+    let origin = target.origin().map(|origin| json!({"term": {ORIGIN: origin}}));
+    Ok(json!({"bool": {"filter": filters.iter().chain(&origin).collect::<Vec<_>>()}}))
+}
+
+fn partial(target: &Target) -> Failure {
+    Problem::transient(
+        "SinkFailing",
+        format!("some shards of index {} do not answer. Check the cluster's health", target.name),
+    )
+    .into()
+}
+
+/// A partial answer is a failure.
+async fn search(client: &Client, target: &Target, filters: &[Value], mut body: Value) -> Result<Value, Failure> {
+    body["query"] = refreshed_query(client, target, filters).await?;
     let found = client.call(Method::POST, &[&target.name, "_search"], Some(&body)).await?;
-    let shards = &found["_shards"];
-    if refreshed["_shards"]["failed"] != 0 || shards["successful"] != shards["total"] || found["timed_out"] == true {
-        let message = format!("some shards of index {} do not answer. Check the cluster's health", target.name);
-        return Err(Problem::transient("SinkFailing", message).into());
+    let is_whole = found["_shards"]["successful"] == found["_shards"]["total"] && found["timed_out"] != true;
+    if is_whole { Ok(found) } else { Err(partial(target)) }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    _scroll_id: Option<String>,
+    _shards: Value,
+    timed_out: bool,
+    hits: Hits,
+}
+
+#[derive(Deserialize)]
+struct Hits {
+    hits: Vec<Hit>,
+}
+
+#[derive(Deserialize)]
+struct Hit {
+    _id: String,
+    _routing: Option<String>,
+    _source: Box<RawValue>,
+}
+
+async fn page(client: &Client, target: &Target, request: reqwest::RequestBuilder) -> Result<Page, Failure> {
+    let page: Page = client.parse(&client.send(request).await?)?;
+    if page._shards["successful"] == page._shards["total"] && !page.timed_out { Ok(page) } else { Err(partial(target)) }
+}
+
+fn rows(target: &Target, hits: Hits) -> Vec<Stored> {
+    let row = |hit: Hit| {
+        Stored::of_object(target, hit._source.get().as_bytes()).map(|row| Stored {
+            id: Some(hit._id.into()),
+            routing: hit._routing,
+            ..row
+        })
+    };
+    hits.hits.into_iter().filter_map(row).collect()
+}
+
+pub async fn scan(client: &Client, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+    let request = if cursor.at.is_null() {
+        let body = json!({"size": SCAN_PAGE, "sort": "_doc", "query": refreshed_query(client, target, &[]).await?});
+        client.request(Method::POST, &[&target.name, "_search"]).query(&[("scroll", SCROLL)]).json(&body)
+    } else {
+        client.request(Method::POST, &["_search", "scroll"]).json(&json!({"scroll": SCROLL, "scroll_id": cursor.at}))
+    };
+    let Page { _scroll_id: id, hits, .. } = page(client, target, request).await?;
+    (cursor.is_done, cursor.at) = (hits.hits.len() < SCAN_PAGE, id.into());
+    if cursor.is_done {
+        // It would expire by itself.
+        let _ = client.call(Method::DELETE, &["_search", "scroll"], Some(&json!({"scroll_id": cursor.at}))).await;
+    }
+    Ok(rows(target, hits))
+}
+
+/// A search for ids, unlike a get, also finds a document that has another routing.
+pub async fn fetch(client: &Client, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+    let mut found = Vec::new();
+    for wanted in wanted.chunks(SCAN_PAGE) {
+        let ids: Vec<_> = wanted.iter().filter_map(|it| it.id.as_deref()).map(String::from_utf8_lossy).collect();
+        let body = json!({"size": 10_000, "sort": "_doc", "query": refreshed_query(client, target, &[json!({"ids": {"values": ids}})]).await?});
+        found.extend(rows(
+            target,
+            page(client, target, client.request(Method::POST, &[&target.name, "_search"]).json(&body)).await?.hits,
+        ));
     }
     Ok(found)
 }

@@ -2,6 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Map, Value, json};
+use syncline_crds::Index;
 
 use super::{ALIAS_SUFFIX, alias_of, client::Client, mapping};
 use crate::sink::{Failure, ORIGIN, Standing, Target};
@@ -16,8 +17,9 @@ struct Gaps {
     /// The index itself, where the target's name is an alias of it.
     index: String,
     fields: Map<String, Value>,
-    gc_deletes: bool,
+    settings: Map<String, Value>,
     alias: bool,
+    read_alias: Option<String>,
 }
 
 /// `None` if there is no index.
@@ -26,23 +28,35 @@ async fn gaps(client: &Client, target: &Target) -> Result<Option<Gaps>, Failure>
     if name.ends_with(ALIAS_SUFFIX) {
         return Err(Failure::Refused(format!("no index may end in {ALIAS_SUFFIX}. Choose a name with tables[].to")));
     }
-    let found = match client.call(Method::GET, &[name], None).await {
-        Err(Failure::Missing) => return mapping::missing_fields(target, &Value::Null).map(|_| None),
-        found => found?,
-    };
-    let Some((index, found)) = found.as_object().filter(|indices| indices.len() == 1).and_then(|it| it.iter().next())
-    else {
-        return Err(Failure::Refused(format!("{name} stands for several indices. Choose a name with tables[].to")));
+    let found = client.indices(name).await?;
+    if found.len() > 1 {
+        return Err(Failure::Refused(format!(
+            "{name} stands for several indices, so a changed row could be in any. Name one index, or give the sink's \
+             tables[].to a template such as {name}_{{create_time:%Y%m}}"
+        )));
+    }
+    let Some((index, found)) = found.iter().next() else {
+        return mapping::missing_fields(target, &Value::Null).map(|_| None);
     };
     let is_ours = found["aliases"].get(alias_of(name)).is_some();
     let is_merged = mapping::existing_field(&found["mappings"], ORIGIN).is_some();
     if is_merged != target.epoch.merged && (is_ours || is_merged) {
         return Err(target.wrong_kind());
     }
+    if found["mappings"]["_routing"]["required"] == true && target.epoch.layout.routing.is_none() {
+        return Err(Failure::Refused(format!(
+            "index {index} requires routing. Give the sink's tables[].routing a template"
+        )));
+    }
+    let settings = [("gc_deletes", json!(GC_DELETES)), ("mapping/total_fields/limit", json!(MAX_FIELDS))].into_iter();
+    let settings = settings.filter(|(path, _)| found.pointer(&format!("/settings/index/{path}")).is_none());
+    // A rebuilt index joins the read alias only when it takes over.
+    let read_alias = target.epoch.layout.alias.clone().filter(|_| target.epoch.layout.revision.is_none());
     Ok(Some(Gaps {
         index: index.clone(),
         fields: mapping::missing_fields(target, &found["mappings"])?,
-        gc_deletes: found["settings"]["index"].get("gc_deletes").is_none(),
+        settings: settings.map(|(path, value)| (format!("index.{}", path.replace('/', ".")), value)).collect(),
+        read_alias: read_alias.filter(|alias| found["aliases"].get(alias).is_none()),
         alias: !is_ours,
     }))
 }
@@ -50,26 +64,37 @@ async fn gaps(client: &Client, target: &Target) -> Result<Option<Gaps>, Failure>
 pub async fn survey(client: &Client, target: &Target) -> Result<Standing, Failure> {
     Ok(match gaps(client, target).await? {
         None => Standing::Missing,
-        Some(gaps) if gaps.fields.is_empty() && !gaps.alias => Standing::Ready,
+        Some(gaps) if gaps.fields.is_empty() && !gaps.alias && gaps.read_alias.is_none() => Standing::Ready,
         Some(_) => Standing::Behind,
     })
 }
 
-pub async fn prepare(client: &Client, target: &Target) -> Result<(), Failure> {
-    let put = async |path: &[&str], body: Value| client.call(Method::PUT, path, Some(&body)).await.map(drop);
-    let Some(gaps) = gaps(client, target).await? else {
-        let index = json!({
-            "settings": {"index.gc_deletes": GC_DELETES, "index.mapping.total_fields.limit": MAX_FIELDS},
-            "mappings": {"dynamic": false, "properties": mapping::missing_fields(target, &Value::Null)?},
-        });
-        put(&[&target.name], index).await?;
-        return point_alias(client, &alias_of(&target.name), &target.name).await;
+pub async fn review(client: &Client, target: &Target) -> Result<Vec<String>, Failure> {
+    Ok(client
+        .indices(&target.name)
+        .await?
+        .values()
+        .flat_map(|index| mapping::narrow_fields(target, &index["mappings"]))
+        .collect())
+}
+
+/// An index starts with only what the manifest and any index template give it, so that theirs are the fields that count.
+pub async fn prepare(client: &Client, target: &Target, options: &Index) -> Result<(), Failure> {
+    let gaps = match gaps(client, target).await? {
+        Some(gaps) => gaps,
+        None => {
+            client.put(&[&target.name], json!({"settings": options.settings, "mappings": options.mappings})).await?;
+            gaps(client, target).await?.ok_or(Failure::Missing)?
+        }
     };
-    if !gaps.fields.is_empty() {
-        put(&[&gaps.index, "_mapping"], json!({"properties": gaps.fields})).await?;
+    if !gaps.settings.is_empty() {
+        client.put(&[&gaps.index, "_settings"], gaps.settings.into()).await?;
     }
-    if gaps.gc_deletes {
-        put(&[&gaps.index, "_settings"], json!({"index.gc_deletes": GC_DELETES})).await?;
+    if !gaps.fields.is_empty() {
+        client.put(&[&gaps.index, "_mapping"], json!({"properties": gaps.fields})).await?;
+    }
+    if let Some(alias) = &gaps.read_alias {
+        client.put(&[&gaps.index, "_alias", alias], json!({})).await?;
     }
     if gaps.alias {
         point_alias(client, &alias_of(&target.name), &gaps.index).await?;
@@ -79,12 +104,8 @@ pub async fn prepare(client: &Client, target: &Target) -> Result<(), Failure> {
 
 /// Takes the name, in one step, from whatever has it.
 async fn point_alias(client: &Client, alias: &str, index: &str) -> Result<(), Failure> {
-    let holders = match client.call(Method::GET, &[alias], None).await {
-        Err(Failure::Missing) => Value::Null,
-        holders => holders?,
-    };
     let mut actions = Vec::new();
-    for holder in holders.as_object().into_iter().flat_map(Map::keys) {
+    for holder in client.indices(alias).await?.keys() {
         if holder != alias {
             // Someone has pointed the target's name at a new index.
             actions.push(json!({"remove": {"index": holder, "alias": alias}}));

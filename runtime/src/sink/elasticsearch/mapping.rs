@@ -89,7 +89,7 @@ pub fn missing_fields(target: &Target, mappings: &Value) -> Result<Map<String, V
     let columns =
         columns.map(|(index, column)| (column.name.as_str(), field(&column.kind, schema.key.contains(&index))));
     let own = [(VERSION, json!({"type": "long"}))].into_iter().chain(target.origin().map(|_| (ORIGIN, keyword())));
-    let mut missing = Map::new();
+    let (mut missing, mut misfits) = (Map::new(), Vec::new());
     for (name, wanted) in columns.chain(own) {
         if METADATA.split_whitespace().any(|reserved| reserved == name) {
             return Err(Failure::Refused(format!(
@@ -100,24 +100,45 @@ pub fn missing_fields(target: &Target, mappings: &Value) -> Result<Map<String, V
             None => drop(missing.insert(name.to_owned(), wanted)),
             Some(existing) if [VERSION, ORIGIN].contains(&name) => {
                 if type_of(existing) != type_of(&wanted) {
-                    return Err(wrong_type(target, name, existing, &wanted));
+                    misfits.push(wrong_type(target, name, existing, &wanted));
                 }
             }
             Some(existing) if serves(existing, &wanted) => {}
-            Some(existing) => return Err(wrong_type(target, name, existing, &wanted)),
+            Some(existing) => misfits.push(wrong_type(target, name, existing, &wanted)),
         }
     }
-    Ok(missing)
+    let fix = "Delete the index, so that it is made anew and filled again, or rebuild it with a new index.revision";
+    if misfits.is_empty() { Ok(missing) } else { Err(Failure::Refused(format!("{}. {fix}", misfits.join("; ")))) }
 }
 
-fn wrong_type(target: &Target, name: &str, existing: &Value, wanted: &Value) -> Failure {
-    Failure::Refused(format!(
-        "field {name} of index {} is {}, and Elasticsearch can't change it to {}. Delete the index, so that it is made \
-         anew and filled again",
-        target.name,
-        type_of(existing),
-        type_of(wanted)
-    ))
+fn wrong_type(target: &Target, name: &str, existing: &Value, wanted: &Value) -> String {
+    let (index, from, to) = (&target.name, type_of(existing), type_of(wanted));
+    format!("field {name} of index {index} is {from}, and Elasticsearch can't change it to {to}")
+}
+
+/// The fields that can serve their column, but not with each of its values.
+pub fn narrow_fields(target: &Target, mappings: &Value) -> Vec<String> {
+    let narrow = |column: &crate::schema::Column| {
+        let field = existing_field(mappings, &column.name)?;
+        let is_narrow = match (&column.kind, type_of(field)) {
+            (ColumnKind::Integer { bytes, unsigned }, field) => {
+                let held =
+                    [("byte", 1), ("short", 2), ("integer", 4), ("long", 8)].into_iter().find(|it| it.0 == field);
+                held.is_some_and(|(_, held)| held < bytes + u8::from(*unsigned))
+            }
+            (ColumnKind::Double | ColumnKind::Decimal { .. }, "float" | "half_float") => true,
+            (_, "date") => field["format"].as_str().is_some_and(|it| !it.contains("date_optional_time")),
+            _ => false,
+        };
+        is_narrow.then(|| {
+            format!(
+                "field {} is {}, which does not take every value of its column",
+                column.name,
+                field["format"].as_str().unwrap_or(type_of(field))
+            )
+        })
+    };
+    target.epoch.schema.columns.iter().filter_map(narrow).collect()
 }
 
 #[cfg(test)]

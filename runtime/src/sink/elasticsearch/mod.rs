@@ -7,23 +7,26 @@ mod bulk;
 mod client;
 mod documents;
 mod index;
+mod lifecycle;
 mod mapping;
-
-use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
-use syncline_crds::{SyncPipeline, report::Problem};
+use syncline_crds::{Index, SyncPipeline, report::Problem};
 
 use self::client::Client;
-use super::{Dropped, Encoder, Failure, Older, Request, Search, Sink, Standing, Target, expected_targets};
+use super::{
+    Cursor, Encoder, Failure, Finish, Older, Request, Search, Sink, Standing, Stored, Target, Wanted, expected_targets,
+};
 use crate::config::Config;
 
 const ALIAS_SUFFIX: &str = "-syncline";
 
 pub struct Elasticsearch {
     client: Client,
+    spec: syncline_crds::Sink,
+    index: Index,
 }
 
 impl Elasticsearch {
@@ -32,7 +35,12 @@ impl Elasticsearch {
         sink: &syncline_crds::Sink,
         spec: &syncline_crds::Elasticsearch,
     ) -> Result<Self, Problem> {
-        Ok(Self { client: Client::new(config, sink, spec)? })
+        Ok(Self { client: Client::new(config, sink, spec)?, spec: sink.clone(), index: spec.index.clone() })
+    }
+
+    fn options(&self, target: &Target) -> &Index {
+        let origin = &target.epoch.origin;
+        self.spec.entry(&origin.database, &origin.table).and_then(|entry| entry.index.as_ref()).unwrap_or(&self.index)
     }
 }
 
@@ -47,11 +55,15 @@ fn index_name(target: &str) -> String {
 
 #[async_trait]
 impl Sink for Elasticsearch {
-    fn default_wait(&self) -> Duration {
-        Duration::ZERO
+    fn channel(&self, _: &Target) -> String {
+        String::new()
     }
 
-    fn mixes_targets(&self) -> bool {
+    fn max_id_bytes(&self) -> usize {
+        bulk::MAX_ID_BYTES
+    }
+
+    fn writes_default_ids(&self) -> bool {
         true
     }
 
@@ -75,7 +87,7 @@ impl Sink for Elasticsearch {
 
     async fn check(&self, pipeline: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
         const NEEDED: [&str; 3] = ["manage", "read", "write"];
-        let indices = expected_targets(pipeline).map(|target| index_name(&target));
+        let indices = expected_targets(pipeline, &self.spec).into_iter().map(|target| index_name(&target));
         let names: Vec<_> = indices.flat_map(|index| [alias_of(&index), index]).collect();
         let request = self.client.request(Method::POST, &["_security", "user", "_has_privileges"]);
         let answer =
@@ -98,7 +110,27 @@ impl Sink for Elasticsearch {
     }
 
     async fn prepare(&self, target: &Target) -> Result<bool, Failure> {
-        index::prepare(&self.client, target).await.map(|()| true)
+        index::prepare(&self.client, target, self.options(target)).await.map(|()| true)
+    }
+
+    async fn review(&self, target: &Target) -> Result<Vec<String>, Failure> {
+        index::review(&self.client, target).await
+    }
+
+    async fn begin_fill(&self, target: &Target) -> Result<(), Failure> {
+        lifecycle::begin_fill(&self.client, &target.name).await
+    }
+
+    async fn finish(&self, target: &Target, is_approved: bool) -> Result<Finish, Failure> {
+        lifecycle::finish(&self.client, target, self.options(target), is_approved).await
+    }
+
+    async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+        documents::scan(&self.client, target, cursor).await
+    }
+
+    async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+        documents::fetch(&self.client, target, wanted).await
     }
 
     async fn highest_version(&self, target: &Target) -> Result<u64, Failure> {
@@ -117,11 +149,7 @@ impl Sink for Elasticsearch {
         documents::find(&self.client, target, search).await
     }
 
-    async fn drop_columns(&self, _: &Target, _: &[&str]) -> Result<Dropped, Failure> {
-        Ok(Dropped::OnceRewritten)
-    }
-
-    async fn drop_target(&self, target: &Target) -> Result<(), Failure> {
+    async fn drop_target(&self, target: &Target, _: u64) -> Result<(), Failure> {
         self.client.call(Method::DELETE, &[&target.name], None).await.map(drop)
     }
 }

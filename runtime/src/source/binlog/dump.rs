@@ -123,7 +123,8 @@ impl Dump {
         match (&position.gtids, &position.file) {
             (None, Some(file)) => Self::open_file(server, file),
             (gtids, _) => {
-                let request = new_request().with_use_gtid(true).with_sids(gtids.iter().flat_map(GtidSet::to_sids));
+                let request =
+                    new_request(server).with_use_gtid(true).with_sids(gtids.iter().flat_map(GtidSet::to_sids));
                 Self::request(server, request, None)
             }
         }
@@ -131,7 +132,7 @@ impl Dump {
 
     pub fn open_file(server: &Server, from: &FilePosition) -> Result<Self, Problem> {
         let offset = u32::try_from(from.offset).ok();
-        let request = new_request().with_filename(from.file.as_bytes()).with_pos(offset.unwrap_or(4));
+        let request = new_request(server).with_filename(from.file.as_bytes()).with_pos(offset.unwrap_or(4));
         Self::request(server, request, offset.is_none().then_some(from.offset))
     }
 
@@ -229,9 +230,9 @@ fn without_checksum<'a>(event: &Event, name: &'a [u8]) -> &'a [u8] {
     if crc32fast::hash(&covered).to_le_bytes() == *checksum { shorter } else { name }
 }
 
-fn new_request<'a>() -> BinlogRequest<'a> {
+fn new_request<'a>(server: &Server) -> BinlogRequest<'a> {
     // People number their servers from 1, or by address.
-    BinlogRequest::new(fastrand::u32(0xf000_0000..u32::MAX))
+    BinlogRequest::new(server.connector.server_id.unwrap_or_else(|| fastrand::u32(0xf000_0000..u32::MAX)))
 }
 
 /// A header has only the low 32 bits of its event's end, and one transaction can take a file past 4 GiB.

@@ -3,6 +3,7 @@
 //! Only MySQL ever compares keys: a range's bounds are values that it gave us, handed back in its own encoding.
 
 mod key_value;
+mod matching;
 mod read;
 mod select;
 mod visibility;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use self::{
     key_value::{Bound, KeyRange},
+    matching::Matching,
     read::{Chunk, Failure, Reading, Selection, Split},
     select::Selector,
 };

@@ -3,13 +3,13 @@
 use mysql::{Conn, Row, Value, prelude::Queryable};
 
 use super::{
-    Selector,
+    Matching, Selector,
     key_value::{Bound, KeyRange, KeyValue},
 };
 use crate::{
     schema::ColumnKind,
     source::{
-        MAX_ROW_BYTES,
+        MAX_ROW_BYTES, Server,
         charset::Charset,
         connect::error_code,
         gtid::GtidSet,
@@ -23,6 +23,8 @@ const LOCK_WAIT_TIMEOUT: u16 = 1205;
 
 pub struct Reading<'a> {
     pub connection: &'a mut Conn,
+    /// The one that the connection is to.
+    pub server: &'a Server,
     pub selector: &'a Selector,
     /// The transactions that the reader had passed when it asked. `None` without GTIDs.
     pub passed: Option<&'a GtidSet>,
@@ -33,6 +35,7 @@ pub enum Selection {
     Range(KeyRange),
     /// Record keys.
     Keys(Vec<String>),
+    Matching(Matching, KeyRange),
 }
 
 pub enum Failure {
@@ -78,7 +81,7 @@ pub struct Chunk {
 
 impl Chunk {
     /// Each row's key and image.
-    pub fn rows(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub fn rows(&self) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
         let starts = [0].into_iter().chain(self.ends.iter().map(|(_, end)| *end));
         starts.zip(&self.ends).map(|(start, &(middle, end))| (&self.bytes[start..middle], &self.bytes[middle..end]))
     }
@@ -102,6 +105,8 @@ impl Reading<'_> {
                 "SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
             let estimate = self.connection.exec_first(statistics, (&selector.table.database, &selector.table.table))?;
             split.estimated_rows = estimate.flatten();
+            // A replica that is behind would name too early a last key.
+            self.passed.map_or(Ok(()), |passed| self.await_gtids(passed))?;
             range.through = self.last_key()?;
             if range.through.is_none() {
                 return Ok(split);
@@ -143,15 +148,43 @@ impl Reading<'_> {
         let condition = match selection {
             Selection::Range(range) => self.selector.within(range),
             Selection::Keys(keys) => self.selector.among(keys),
+            Selection::Matching(matching, range) => {
+                format!("({}) AND {}", self.selector.matching(matching), self.selector.within(range))
+            }
         };
         match self.passed {
             Some(passed) => self.await_gtids(passed)?,
+            None if self.server.only_applies => self.await_applier()?,
             None => self.await_row_locks(&condition)?,
         }
         // Room that is never written to costs nothing, and growing would copy the rows.
-        let bytes = Vec::with_capacity(2 * CHUNK_BYTES as usize);
+        self.read_into(Vec::with_capacity(2 * CHUNK_BYTES as usize), &condition)
+    }
+
+    /// The rows with these keys, waiting for nothing.
+    pub fn read_now(&mut self, keys: &[String]) -> Result<Chunk, Failure> {
+        match self.read_into(Vec::new(), &self.selector.among(keys)) {
+            Err(Failure::Overfull { .. }) => {
+                *self.connection = self.server.connect(super::READ_TIMEOUT).map_err(|_| Failure::Busy)?;
+                let (first, second) = keys.split_at(keys.len() / 2);
+                let (mut chunk, rest) = (self.read_now(first)?, self.read_now(second)?);
+                let start = chunk.bytes.len();
+                chunk.ends.extend(rest.ends.iter().map(|(middle, end)| (start + middle, start + end)));
+                chunk.bytes.extend(rest.bytes);
+                Ok(chunk)
+            }
+            read => read,
+        }
+    }
+
+    /// The rows in this range, waiting for nothing.
+    pub fn read_range_now(&mut self, range: &KeyRange) -> Result<Chunk, Failure> {
+        self.read_into(Vec::new(), &self.selector.within(range))
+    }
+
+    fn read_into(&mut self, bytes: Vec<u8>, condition: &str) -> Result<Chunk, Failure> {
         let (selector, mut chunk) = (self.selector, Chunk { bytes, ends: Vec::new() });
-        self.for_each_row(&selector.rows(&condition), |row| match chunk.bytes.len() as u64 > 2 * CHUNK_BYTES {
+        self.for_each_row(&selector.rows(condition), |row| match chunk.bytes.len() as u64 > 2 * CHUNK_BYTES {
             true => Err(Failure::Overfull { row_bytes: chunk.row_bytes().unwrap_or(CHUNK_BYTES) }),
             false => selector.render(&row, &mut chunk),
         })?;

@@ -14,10 +14,11 @@ use crate::{
     },
 };
 
+#[derive(Clone)]
 pub struct Selector {
     pub table: TableName,
     pub layout: Layout,
-    pub(super) definition: Definition,
+    pub definition: Definition,
     pub(super) charsets: Vec<Charset>,
     index: Index,
 }
@@ -28,6 +29,11 @@ impl Selector {
         let (table, layout) =
             (TableName::new(&origin.database, &origin.table), Layout::new(origin, &definition.schema));
         Some(Self { table, layout, index: definition.index.clone()?, definition, charsets })
+    }
+
+    /// One that lets MySQL choose the index, for a condition on other columns than the key's.
+    pub(super) fn with_any_index(&self) -> Self {
+        Self { index: Index { name: None, ..self.index.clone() }, ..self.clone() }
     }
 
     /// Every column by name, since `*` leaves out the invisible ones.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use mysql::prelude::Queryable;
 
 use super::{Failure, Reading};
-use crate::source::{connect::error_code, gtid::GtidSet};
+use crate::source::{connect::error_code, gtid::GtidSet, replica};
 
 const ROW_IS_LOCKED: u16 = 3572;
 
@@ -17,6 +17,35 @@ impl Reading<'_> {
         let timed_out: Option<bool> =
             self.connection.query_first(format!("SELECT WAIT_FOR_EXECUTED_GTID_SET('{passed}', 2)"))?;
         if timed_out == Some(false) { Ok(()) } else { Err(Failure::Busy) }
+    }
+
+    /// Whether a SELECT now sees these transactions or, without GTIDs, all that is logged of these rows.
+    pub fn is_visible(&mut self, keys: &[String], passed: Option<&GtidSet>) -> Result<bool, Failure> {
+        if let Some(passed) = passed.filter(|_| self.server.uses_gtids) {
+            let query = format!("SELECT GTID_SUBSET('{passed}', @@gtid_executed)");
+            return Ok(self.connection.query_first(query)? == Some(true));
+        }
+        if self.server.only_applies {
+            return self.await_applier().map(|()| true);
+        }
+        match self.run(&format!("{} FOR SHARE NOWAIT", self.selector.rows(&self.selector.among(keys)))) {
+            Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => Ok(false),
+            result => Ok(result.map(|()| true)?),
+        }
+    }
+
+    /// A row lock could hold up a replica's applier. All that the replica has logged is among what it has received.
+    pub(super) fn await_applier(&mut self) -> Result<(), Failure> {
+        let function =
+            if self.connection.server_version() >= (8, 0, 26) { "SOURCE_POS_WAIT" } else { "MASTER_POS_WAIT" };
+        for replica::Channel { name, received: (file, offset), .. } in replica::channels(self.connection)? {
+            // NULL means that the applier is stopped, and so has no commit under way.
+            let query = format!("SELECT {function}(?, ?, 2, ?) <=> -1");
+            if self.connection.exec_first(query, (file, offset, name))? == Some(true) {
+                return Err(Failure::Busy);
+            }
+        }
+        Ok(())
     }
 
     /// Without GTIDs the only sign of such a commit is that it still holds its row locks.

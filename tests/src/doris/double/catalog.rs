@@ -72,6 +72,8 @@ pub struct Table {
     pub unique: bool,
     pub sequence: Sequence,
     pub rows: BTreeMap<Vec<Cell>, StoredRow>,
+    /// Partitioning, distribution and properties, as SHOW CREATE TABLE gives them back.
+    pub clauses: Vec<String>,
 }
 
 pub fn refusal(detail: impl std::fmt::Display) -> Refusal {

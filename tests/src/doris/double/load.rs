@@ -63,6 +63,8 @@ struct Plan {
     deletes_all: bool,
     sequence_field: Option<String>,
     strict: bool,
+    /// The columns that are not listed keep their values.
+    is_partial: bool,
     max_filter_ratio: f64,
     zone: Offset,
 }
@@ -103,6 +105,7 @@ impl Plan {
             reads_delete_sign: table.unique && find(DELETE_SIGN).is_some(),
             deletes_all: header("merge_type") == Some("DELETE"),
             sequence_field,
+            is_partial: header("partial_columns") == Some("true"),
             strict: header("strict_mode") == Some("true"),
             max_filter_ratio: header("max_filter_ratio").map_or(Ok(0.0), str::parse).map_err(|_| "Invalid ratio")?,
             zone: match header("timezone") {
@@ -141,6 +144,17 @@ impl Plan {
                 return Err(format!("column_name[{name}], the length of input string is too long than vec schema"));
             }
             cells.push(cell);
+        }
+        if self.is_partial {
+            let key = &cells[..table.columns.iter().take_while(|column| column.in_key).count()];
+            match table.rows.get(key).filter(|stored| !stored.deleted) {
+                Some(stored) => {
+                    let unlisted = (0..cells.len()).filter(|index| self.fields[*index].is_none());
+                    unlisted.for_each(|index| cells[index] = stored.cells[index].clone());
+                }
+                None if self.strict => return Err("partial update in strict mode only support updating rows with an existing key".into()),
+                None => {}
+            }
         }
         let sequence = match (&table.sequence, &self.sequence_field) {
             (Sequence::Column(name), _) => cells[table.position(name)?].clone(),
@@ -186,7 +200,7 @@ fn check_headers<'a>(header: &impl Fn(&'static str) -> Option<&'a str>) -> Resul
         return Err(not_modelled("any format but `format: json` with `read_json_by_line: true`"));
     }
     let unmodelled =
-        ["compress_type", "jsonpaths", "partial_columns", "two_phase_commit", "where", "strip_outer_array"];
+        ["compress_type", "jsonpaths", "two_phase_commit", "where", "strip_outer_array"];
     match unmodelled.into_iter().find(|name| header(name).is_some_and(|value| value != "false")) {
         Some(name) => Err(not_modelled(&format!("the header {name}"))),
         None => Ok(()),

@@ -36,6 +36,7 @@ pub struct Load {
     pub rows: usize,
     pub bytes: usize,
     pub committed: bool,
+    pub headers: axum::http::HeaderMap,
 }
 
 struct State {

@@ -67,6 +67,7 @@ fn reader(rows_per_second: f64) -> ReaderReport {
         running: true,
         tables: 1,
         topic: Some(TopicReport {
+            retention_seconds: None,
             name: "orders".into(),
             partitions: partitions as u32,
             rows_per_second: vec![rows_per_second / partitions as f64; partitions],

@@ -22,7 +22,10 @@ pub fn table(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<(), Refusal> 
     }
     let (ends, mut unfinished) = (Instant::now() + catalog.rewrite_time, None);
     let table = catalog.table(&database, &name)?;
-    if tokens.take("ADD COLUMN") {
+    if tokens.take(r#"ENABLE FEATURE "SEQUENCE_LOAD" WITH PROPERTIES ( "function_column.sequence_type" = "BIGINT" )"#) {
+        tokens.end()?;
+        table.sequence = Sequence::Hidden(Type::Integer(64));
+    } else if tokens.take("ADD COLUMN") {
         let column = create::column(tokens)?;
         tokens.end()?;
         add(table, column)?;

@@ -34,12 +34,13 @@ pub fn table(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<(), Refusal> 
     if unique {
         tokens.expect("UNIQUE KEY")?;
     }
-    let mut table = Table { columns, unique, sequence: Sequence::None, rows: BTreeMap::new() };
+    let mut table = Table { columns, unique, sequence: Sequence::None, rows: BTreeMap::new(), clauses: Vec::new() };
     set_key(&mut table, &tokens.parenthesised(Tokens::name)?)?;
     if tokens.take("COMMENT") {
         tokens.literal()?;
     }
-    distribution(&table, tokens)?;
+    partitioning(&mut table, tokens)?;
+    distribution(&mut table, tokens)?;
     let property = |tokens: &mut Tokens| Ok((tokens.literal()?, tokens.expect("=").and_then(|()| tokens.literal())?));
     let properties = if tokens.take("PROPERTIES") { tokens.parenthesised(property)? } else { Vec::new() };
     tokens.end()?;
@@ -138,7 +139,21 @@ fn set_key(table: &mut Table, key: &[String]) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn distribution(table: &Table, tokens: &mut Tokens) -> Result<(), Refusal> {
+fn partitioning(table: &mut Table, tokens: &mut Tokens) -> Result<(), Refusal> {
+    if !tokens.take("AUTO PARTITION BY RANGE ( date_trunc (") {
+        return Ok(());
+    }
+    let (name, period) = (tokens.name()?, tokens.expect(",").and_then(|()| tokens.literal())?.to_lowercase());
+    tokens.expect(") ) ( )")?;
+    let column = &table.columns[table.position(&name)?];
+    if !column.in_key || column.nullable || !matches!(column.data_type, Type::Date | Type::DateTime(_)) {
+        return Err(refusal("The partition column must be a NOT NULL date, and a KEY column"));
+    }
+    table.clauses.push(format!("AUTO PARTITION BY RANGE (date_trunc(`{name}`, '{period}'))"));
+    Ok(())
+}
+
+fn distribution(table: &mut Table, tokens: &mut Tokens) -> Result<(), Refusal> {
     tokens.expect("DISTRIBUTED BY HASH")?;
     for name in tokens.parenthesised(Tokens::name)? {
         if table.unique && !table.columns[table.position(&name)?].in_key {
@@ -146,7 +161,7 @@ fn distribution(table: &Table, tokens: &mut Tokens) -> Result<(), Refusal> {
         }
     }
     if tokens.take("BUCKETS") && !tokens.take("AUTO") {
-        tokens.number::<std::num::NonZeroU32>()?;
+        table.clauses.push(format!("BUCKETS {}", tokens.number::<std::num::NonZeroU32>()?));
     }
     Ok(())
 }
@@ -178,5 +193,7 @@ fn set_properties(table: &mut Table, mut properties: HashMap<String, String>) ->
             return Err(not_modelled(&format!("tables without {name}")));
         }
     }
+    let inert = properties.extract_if(|name, _| ["compression", "bloom_filter_columns"].contains(&name.as_str()));
+    table.clauses.extend(inert.map(|(name, value)| format!("\"{name}\" = \"{value}\"")));
     if properties.is_empty() { Ok(()) } else { Err(refusal(format_args!("Unknown properties: {properties:?}"))) }
 }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use self::tokens::Tokens;
 use super::{
     DorisDouble, Refusal,
-    catalog::{Catalog, SchemaChange, refusal},
+    catalog::{Catalog, SchemaChange, Sequence, refusal},
     value::Cell,
 };
 
@@ -78,6 +78,20 @@ fn show(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<Answer, Refusal> {
             (format!("'{}'@'%'", DorisDouble::USER), catalog.privileges.as_deref().unwrap_or("Admin_priv"));
         return Ok(text_rows(["UserIdentity", "GlobalPrivs"], [[user.as_str(), held]]));
     }
+    if tokens.take("CREATE TABLE") {
+        let (database, name) = tokens.table_name()?;
+        tokens.end()?;
+        let table = catalog.table(&database, &name)?;
+        let key: Vec<_> = table.columns.iter().filter(|it| it.in_key).map(|it| format!("`{}`", it.name)).collect();
+        let model = if table.unique { "\"enable_unique_key_merge_on_write\" = \"true\" UNIQUE" } else { "DUPLICATE" };
+        let sequence = match &table.sequence {
+            Sequence::None => String::new(),
+            Sequence::Column(name) => format!("\"function_column.sequence_col\" = \"{name}\""),
+            Sequence::Hidden(data_type) => format!("\"function_column.sequence_type\" = \"{}\"", data_type.sql()),
+        };
+        let created = format!("{model} KEY({})\n{}\n{sequence}", key.join(", "), table.clauses.join("\n"));
+        return Ok(text_rows(["Table", "Create Table"], [[name.as_str(), &created]]));
+    }
     tokens.expect("ALTER TABLE COLUMN")?;
     let database = tokens.named_database()?;
     let table = tokens.take("WHERE TableName =").then(|| tokens.literal()).transpose()?;
@@ -103,7 +117,13 @@ fn describe(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<Answer, Refusa
             if column.in_key { "true" } else { "false" },
         ]
     });
-    Ok(text_rows(["Field", "Type", "Null", "Key"], rows))
+    let mut answer = text_rows(["Field", "Type", "Null", "Key"], rows);
+    if let Answer::ResultSet { meta, data } = &mut answer {
+        meta.push(Field { name: "Default".into(), r#type: "VARCHAR" });
+        let defaults = columns.iter().map(|column| column.default.text().map_or(Cell::Null, Cell::Text));
+        data.iter_mut().zip(defaults).for_each(|(row, default)| row.push(default));
+    }
+    Ok(answer)
 }
 
 fn text_rows<'a, const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [&'a str; N]>) -> Answer {

@@ -1,6 +1,10 @@
 //! Every rule that a spec must meet beyond its shape, stated once: `validate` checks this table, and the CRD's bounds
 //! and CEL rules are generated from it.
 
+pub(crate) mod across;
+mod kafka;
+mod sinks;
+
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -48,15 +52,26 @@ pub(crate) enum Check {
 pub(crate) const MAX_NAME_LENGTH: usize = 63;
 const MAX_PARTITIONS: u64 = 1024;
 const MAX_REPLICAS: u64 = MAX_PARTITIONS / 2;
+const MAX_EXPRESSION_LENGTH: usize = 4096;
 const HOUR: Duration = Duration::secs(3600);
 
 pub(crate) const LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub(crate) const SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+const DATA_KEY: &str = "^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$";
 const TABLE: &str = "^[^.]+[.].";
 const TABLE_FORM: &str = "write it as database.table, where * is a wildcard";
 
 pub(crate) static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-    let rules = [sources(), tables(), kafka(), sinks(), loaders(), shared()];
+    let rules = [
+        sources(),
+        tables(),
+        transforms(),
+        kafka::kafka(),
+        sinks::sinks(),
+        sinks::stores(),
+        sinks::loaders(),
+        shared(),
+    ];
     rules.into_iter().flatten().map(|(path, check)| Rule { path, check }).collect()
 });
 
@@ -92,15 +107,17 @@ fn sources() -> Rules {
         ("sources", Check::UniqueBy("name")),
         ("sources[].name", Check::Length(1, MAX_NAME_LENGTH)),
         ("sources[].name", name()),
-        ("sources[].mysql.host", Check::Length(1, 253)),
+        ("*.host", Check::Length(1, 253)),
         (
-            "sources[].mysql.host",
+            "*.host",
             matches(
                 "^[-A-Za-z0-9_.]+$|^[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*$",
                 "give only a host name or an IP address; the port has its own field",
             ),
         ),
-        ("sources[].mysql.port", Check::Range(1, 65535)),
+        ("*.port", Check::Range(1, 65535)),
+        ("sources[].serverId", Check::Range(1, u32::MAX as u64)),
+        ("sources[].transactionalId", Check::Length(1, 255)),
         ("sources[].startFrom", Check::Length(1, 16384)),
         (
             "sources[].startFrom",
@@ -143,10 +160,7 @@ fn tables() -> Rules {
         ("tables[].to", Check::Length(1, 255)),
         ("tables[].exclude", Check::Count(0, 256)),
         ("tables[].exclude[]", Check::Length(3, 129)),
-        (
-            "tables[].exclude[]",
-            holds(None, |text| text.as_str().and_then(crate::TablePattern::parse).is_some(), TABLE_FORM),
-        ),
+        ("tables[].exclude[]", holds(None, is_pattern, TABLE_FORM)),
         ("tables[].key", Check::Count(0, 16)),
         ("tables[].key[]", Check::Length(1, 64)),
         ("recopy", Check::Count(0, 64)),
@@ -161,166 +175,54 @@ fn tables() -> Rules {
     ]
 }
 
-fn kafka() -> Rules {
+fn transforms() -> Rules {
     vec![
-        ("kafka.bootstrapServers", Check::Count(1, 32)),
-        ("kafka.bootstrapServers[]", Check::Length(3, 261)),
+        ("tables[].filter", Check::Length(1, MAX_EXPRESSION_LENGTH)),
+        ("tables[].columns.computed", Check::Count(0, 256)),
+        ("tables[].columns.computed[].name", Check::Length(1, 64)),
+        ("tables[].columns.computed[].expression", Check::Length(1, MAX_EXPRESSION_LENGTH)),
         (
-            "kafka.bootstrapServers[]",
-            matches(
-                r"^([-A-Za-z0-9_.]+|\[[0-9A-Fa-f:.]+\]):[0-9]{1,5}$",
-                "write one broker per item, as host:port with no scheme",
-            ),
-        ),
-        // Kafka allows 249, and the state topic's name is 6 longer.
-        ("kafka.topic", Check::Length(1, 243)),
-        (
-            "kafka.topic",
-            matches(
-                "^[A-Za-z0-9][-A-Za-z0-9._]*$",
-                "use letters, digits, '.', '_' and '-', starting with a letter or digit",
-            ),
+            "tables[].columns",
+            holds(None, |it| !has(it, "include") || !has(it, "exclude"), "give either include or exclude"),
         ),
         (
-            "kafka",
-            Check::Transition {
-                cel: "has(self.topic) == has(oldSelf.topic) && (!has(self.topic) || self.topic == oldSelf.topic)",
-                message: "topic can not be changed, because the checkpoint and the sinks' offsets belong to it: \
-                          create a new pipeline for a new topic",
-            },
-        ),
-        ("kafka.partitions", Check::Range(1, MAX_PARTITIONS)),
-        ("kafka.replicationFactor", Check::Range(1, 32)),
-        ("kafka.retention", Check::Time(Duration::secs(1), Duration::secs(36_525 * 24 * 3600))),
-        ("kafka.topicConfig", Check::Count(0, 64)),
-        (
-            "kafka.topicConfig",
-            holds(
-                Some("!('cleanup.policy' in self)"),
-                |config| !has(config, "cleanup.policy"),
-                "remove cleanup.policy: compaction would drop changes that a sink has not read",
-            ),
+            "tables[].function",
+            holds(None, |it| has(it, "file") != has(it, "configMapKeyRef"), "give either configMapKeyRef or file"),
         ),
         (
-            "kafka.topicConfig",
-            holds(
-                Some("!('retention.ms' in self)"),
-                |config| !has(config, "retention.ms"),
-                "set kafka.retention in place of retention.ms",
-            ),
-        ),
-        (
-            "kafka.topicConfig",
-            holds(
-                Some("!('unclean.leader.election.enable' in self)"),
-                |config| !has(config, "unclean.leader.election.enable"),
-                "remove unclean.leader.election.enable: it lets Kafka lose rows that it has acknowledged",
-            ),
-        ),
-    ]
-}
-
-fn sinks() -> Rules {
-    let mut rules = vec![
-        ("sinks", Check::Count(0, 32)),
-        ("sinks", Check::UniqueBy("name")),
-        ("sinks[].name", Check::Length(1, MAX_NAME_LENGTH)),
-        ("sinks[].name", name()),
-        (
-            "sinks[]",
-            holds(
-                Some("has(self.doris) != has(self.elasticsearch)"),
-                |sink| has(sink, "doris") != has(sink, "elasticsearch"),
-                "name exactly one of doris and elasticsearch",
-            ),
-        ),
-        (
-            "sinks[]",
-            Check::Transition {
-                cel: "has(self.doris) == has(oldSelf.doris)",
-                message: "a sink's kind can not be changed, because the new store would lack the rows already \
-                          loaded: give the new sink a new name",
-            },
-        ),
-        ("sinks[].doris.database", Check::Length(1, 256)),
-        (
-            "sinks[].elasticsearch",
-            holds(
-                Some("!has(self.apiKey) || !has(self.user)"),
-                |es| !has(es, "apiKey") || !has(es, "user"),
-                "give either apiKey, or user and password",
-            ),
-        ),
-        (
-            "sinks[].elasticsearch",
-            holds(
-                Some("!has(self.password) || has(self.user)"),
-                |es| !has(es, "password") || has(es, "user"),
-                "a password needs a user",
-            ),
-        ),
-    ];
-    for store in ["sinks[].doris", "sinks[].elasticsearch"] {
-        let cel = "self.url.startsWith('https') || !has(self.tls) || !has(self.tls.ca) && !has(self.tls.cert)";
-        let encrypted = |store: &Value| {
-            store["url"].as_str().is_some_and(|url| url.starts_with("https")) || keys(&store["tls"]).next().is_none()
-        };
-        rules.push((store, holds(Some(cel), encrypted, "tls has no effect on an http:// url: use https://")));
-    }
-    for url in ["*.url", "*.backendUrl"] {
-        let cel = "self.matches('^https?://[^@?# ]+$')";
-        let message = "write it like https://host:port, with no query and no credentials: those have their own fields";
-        rules.push((url, Check::Length(1, 2048)));
-        rules.push((url, holds(Some(cel), |text| text.as_str().is_some_and(is_plain_url), message)));
-    }
-    rules
-}
-
-fn is_plain_url(text: &str) -> bool {
-    (text.starts_with("http://") || text.starts_with("https://"))
-        && !text.contains(['@', '?', '#', ' '])
-        && url::Url::parse(text).is_ok()
-}
-
-fn loaders() -> Rules {
-    vec![
-        (
-            "sinks[].loader",
-            holds(
-                Some("!has(self.replicas) || !has(self.autoscaling)"),
-                |loader| !has(loader, "replicas") || !has(loader, "autoscaling"),
-                "set either replicas or autoscaling",
-            ),
-        ),
-        ("sinks[].loader.replicas", Check::Range(1, MAX_REPLICAS)),
-        (
-            "sinks[].loader.autoscaling",
-            holds(
-                Some("self.minReplicas <= self.maxReplicas"),
-                |it| it["minReplicas"].as_u64() <= it["maxReplicas"].as_u64(),
-                "minReplicas must not be more than maxReplicas",
-            ),
-        ),
-        ("sinks[].loader.autoscaling.minReplicas", Check::Range(1, MAX_REPLICAS)),
-        ("sinks[].loader.autoscaling.maxReplicas", Check::Range(1, MAX_REPLICAS)),
-        ("sinks[].loader.autoscaling.targetLag", Check::Time(Duration::secs(1), Duration::secs(24 * 3600))),
-        ("sinks[].loader.batch.maxRows", Check::Range(1, 1_000_000)),
-        ("sinks[].loader.batch.maxBytes", Check::Range(1, 1 << 30)),
-        ("sinks[].loader.batch.maxWait", Check::Time(Duration::secs(0), HOUR)),
-        ("sinks[].loader.maxInFlight", Check::Range(1, 64)),
-        (
-            "sinks[].loader.retry",
+            "tables[].function.configMapKeyRef",
             holds(
                 None,
-                |it| crate::validate::duration(&it["minBackoff"]) <= crate::validate::duration(&it["maxBackoff"]),
-                "minBackoff must not be longer than maxBackoff",
+                |it| {
+                    let fits = |field: &str, pattern| it[field].as_str().is_some_and(|it| regex(pattern).is_match(it));
+                    fits("name", SUBDOMAIN) && fits("key", DATA_KEY)
+                },
+                "give the name of a ConfigMap in the pipeline's own namespace, and one of its keys",
             ),
         ),
-        ("sinks[].loader.retry.minBackoff", Check::Time(Duration::millis(1), HOUR)),
-        ("sinks[].loader.retry.maxBackoff", Check::Time(Duration::millis(1), HOUR)),
-        ("sinks[].loader.retry.reportAfter", Check::Range(1, 1000)),
-        ("sinks[].loader.retry.requestTimeout", Check::Time(Duration::millis(1), HOUR)),
+        ("tables[].lookups", Check::Count(0, 8)),
+        (
+            "tables[].lookups[].from",
+            holds(
+                None,
+                |name| is_pattern(name) && name.as_str().is_some_and(|name| !name.contains('*')),
+                "write it as database.table, with no wildcard",
+            ),
+        ),
+        ("tables[].lookups[].match", Check::Count(1, 16)),
+        ("tables[].lookups[].columns", Check::Count(1, 256)),
+        ("tables[].lookups[].cacheSize", Check::Range(1, 1 << 34)),
+        ("tables[].lookups[].refreshRowsPerSecond", Check::Range(1, 1_000_000)),
     ]
+}
+
+fn is_pattern(text: &Value) -> bool {
+    text.as_str().and_then(crate::TablePattern::parse).is_some()
+}
+
+fn time_zone() -> Check {
+    let is_zone = |name: &Value| name.as_str().is_some_and(|name| crate::time_zone(name).is_some());
+    holds(None, is_zone, "give a zone's name, such as Asia/Shanghai, or an offset, such as +08:00")
 }
 
 fn shared() -> Rules {
@@ -329,16 +231,20 @@ fn shared() -> Rules {
         ("*.secretKeyRef.name", Check::Length(1, 253)),
         ("*.secretKeyRef.name", matches(SUBDOMAIN, "give the name of a Secret in the pipeline's own namespace")),
         ("*.secretKeyRef.key", Check::Length(1, 253)),
+        ("*.secretKeyRef.key", matches(DATA_KEY, "give a key of the Secret: letters, digits, '-', '_' and '.'")),
+        ("timeZone", time_zone()),
+        ("sinks[].doris.timeZone", time_zone()),
         (
-            "*.secretKeyRef.key",
-            matches(
-                "^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$",
-                "give a key of the Secret: letters, digits, '-', '_' and '.'",
+            "verify.schedule",
+            holds(
+                None,
+                |it| {
+                    it.as_str()
+                        .is_some_and(|it| it.split_whitespace().count() <= 5 && it.parse::<croner::Cron>().is_ok())
+                },
+                "write a cron expression of five fields, such as `0 3 * * *`",
             ),
         ),
-        ("kafka.tls", client_certificate()),
-        ("sinks[].doris.tls", client_certificate()),
-        ("sinks[].elasticsearch.tls", client_certificate()),
         ("*.pod.labels", Check::Count(0, 64)),
         (
             "*.pod.labels",

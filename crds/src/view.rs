@@ -2,7 +2,10 @@
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
-use syncline_crds::{Loader, Sink, Source, SyncPipeline};
+
+use crate::{
+    Doris, Elasticsearch, HBase, Index, Kafka, Loader, Mask, Redis, Sink, SinkColumns, SinkTable, Source, SyncPipeline,
+};
 
 /// `live` is the view that the reader runs with now.
 ///
@@ -21,14 +24,21 @@ fn most_loaders(pipeline: &SyncPipeline) -> Option<u32> {
 
 fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>) -> String {
     let spec = &pipeline.spec;
+    let lookups = spec.tables.iter().flat_map(|table| &table.lookups);
     let source = |source: &Source| {
         if source.name == own.name {
             json!(Source { reader: Default::default(), ..own.clone() })
+        } else if lookups.clone().any(|lookup| lookup.source.as_ref() == Some(&source.name)) {
+            json!({"name": source.name, "mysql": source.mysql})
         } else {
             named(source)
         }
     };
-    let sink = |sink: &Sink| json!({"name": sink.name, "loader": {"replicas": most_loaders}});
+    let sink = |sink: &Sink| {
+        let mut seen = json!(laid_out(sink, spec.time_zone.is_some()));
+        seen["loader"] = json!({"replicas": most_loaders});
+        seen
+    };
     document(
         pipeline,
         json!({
@@ -39,24 +49,65 @@ fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>)
             "schemaChanges": spec.schema_changes,
             "recovery": spec.recovery,
             "recopy": spec.recopy,
+            "hashKey": spec.hash_key,
+            "timeZone": spec.time_zone,
         }),
     )
 }
 
+/// What a reader must know of a sink: its topics and group, and what its [`crate::Layout`]s follow from.
+fn laid_out(sink: &Sink, has_zone: bool) -> Sink {
+    let index = |index: &Index| Index { revision: index.revision, ..Index::default() };
+    let table = |entry: &SinkTable| SinkTable {
+        columns: SinkColumns { shed: Vec::new(), ..entry.columns.clone() },
+        index: entry.index.as_ref().map(index),
+        table: None,
+        max_targets: None,
+        ..entry.clone()
+    };
+    let search = sink.elasticsearch.as_ref().filter(|it| has_zone || it.index.revision.is_some());
+    Sink {
+        doris: sink
+            .doris
+            .as_ref()
+            .and_then(|it| Some(Doris { time_zone: Some(it.time_zone.clone()?), ..Doris::default() })),
+        elasticsearch: search.map(|it| Elasticsearch { index: index(&it.index), ..Elasticsearch::default() }),
+        redis: sink.redis.as_ref().map(|it| Redis { key: it.key.clone(), value: it.value, ..Redis::default() }),
+        clickhouse: None,
+        hbase: sink.hbase.as_ref().map(|it| HBase {
+            family: it.family.clone(),
+            row_key: it.row_key.clone(),
+            salt_buckets: it.salt_buckets,
+            ..HBase::default()
+        }),
+        tables: sink.tables.iter().map(table).collect(),
+        loader: Loader::default(),
+        suspend: false,
+        ..sink.clone()
+    }
+}
+
+/// All of it.
+pub fn verifier(pipeline: &SyncPipeline) -> String {
+    document(pipeline, json!(pipeline.spec))
+}
+
 pub fn loader(pipeline: &SyncPipeline, sink: &Sink) -> String {
     let spec = &pipeline.spec;
+    let hashes = sink.tables.iter().flat_map(|entry| entry.columns.mask.values()).any(|mask| *mask == Mask::Hash);
     let loader = Loader { replicas: None, autoscaling: None, pod: Default::default(), ..sink.loader.clone() };
     document(
         pipeline,
         json!({
             "sources": [],
             "tables": [],
-            "kafka": syncline_crds::Kafka { partitions: None, ..spec.kafka.clone() },
+            "kafka": Kafka { partitions: None, ..spec.kafka.clone() },
             "sinks": [Sink { loader, suspend: false, ..sink.clone() }],
             "schemaChanges": spec.schema_changes,
             "recovery": spec.recovery,
             "sweep": spec.sweep,
             "approvals": spec.approvals,
+            "hashKey": spec.hash_key.as_ref().filter(|_| hashes),
         }),
     )
 }
@@ -69,7 +120,7 @@ pub fn cleanup(pipeline: &SyncPipeline) -> String {
             "sources": spec.sources.iter().map(named).collect::<Value>(),
             "tables": [],
             "kafka": spec.kafka,
-            "sinks": spec.sinks.iter().map(|sink| json!({"name": sink.name})).collect::<Value>(),
+            "sinks": spec.sinks.iter().map(|sink| json!({"name": sink.name, "consumerGroup": sink.consumer_group})).collect::<Value>(),
         }),
     )
 }

@@ -1,0 +1,106 @@
+//! Where and in what form one sink keeps one table's rows. A change to any of it makes the sink copy the table again.
+//!
+//! Readers store it with each epoch, so that every loader applies the same layout to the same record.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Deletes, Mask, RedisValue, Sink, SinkTable, SyncPipelineSpec, TablePattern, spec::is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Layout {
+    /// The sink does not take the table.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub to: Option<String>,
+    /// With `to`, whether that target can receive several origins.
+    #[serde(skip_serializing_if = "is_default")]
+    pub merged: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub alias: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub routing: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exclude: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub mask: BTreeMap<String, Mask>,
+    /// A table need not have the columns that those two name, since its entry has a wildcard.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lenient: bool,
+    /// With a `Hash` mask, what tells its key from another. The reader fills it in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hash_key: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub deletes: Deletes,
+    /// The zone of DATETIME values.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time_zone: Option<String>,
+    /// The zone in which TIMESTAMP values are stored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stored_zone: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub value: RedisValue,
+    #[serde(skip_serializing_if = "is_default")]
+    pub family: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub salt_buckets: Option<u8>,
+}
+
+impl Sink {
+    /// The first entry of `tables` that matches.
+    pub fn entry(&self, database: &str, table: &str) -> Option<&SinkTable> {
+        let matches = |pattern: &String| TablePattern::parse(pattern).is_some_and(|it| it.matches(database, table));
+        self.tables.iter().find(|it| matches(&it.from) && !it.exclude.iter().any(matches))
+    }
+}
+
+impl SyncPipelineSpec {
+    pub fn layout(&self, sink: &Sink, database: &str, table: &str) -> Layout {
+        let all = SinkTable::default();
+        let Some(entry) = sink.entry(database, table).or(sink.tables.is_empty().then_some(&all)) else {
+            return Layout { skipped: true, ..Layout::default() };
+        };
+        let (redis, hbase) = (sink.redis.as_ref(), sink.hbase.as_ref());
+        let key = entry.key.clone().or_else(|| redis?.key.clone()).or_else(|| hbase?.row_key.clone());
+        let has_template = [&entry.to, &key, &entry.routing].into_iter().flatten().any(|it| it.contains(":%"));
+        let index = entry.index.as_ref().or(sink.elasticsearch.as_ref().map(|it| &it.index));
+        Layout {
+            skipped: false,
+            to: entry.to.clone(),
+            merged: entry.to.as_ref().is_some_and(|to| self.merges(sink, to)),
+            alias: entry.alias.clone(),
+            key,
+            routing: entry.routing.clone(),
+            exclude: entry.columns.exclude.clone(),
+            mask: entry.columns.mask.clone(),
+            lenient: entry.from.contains('*') && !(entry.columns.exclude.is_empty() && entry.columns.mask.is_empty()),
+            hash_key: None,
+            deletes: entry.deletes.unwrap_or(sink.deletes),
+            time_zone: self.time_zone.clone().filter(|_| has_template || sink.elasticsearch.is_some()),
+            stored_zone: sink.doris.as_ref().and_then(|doris| doris.time_zone.clone()),
+            revision: index.and_then(|index| index.revision),
+            value: redis.map(|redis| redis.value).unwrap_or_default(),
+            family: hbase.and_then(|hbase| hbase.family.clone()),
+            salt_buckets: hbase.and_then(|hbase| hbase.salt_buckets),
+        }
+    }
+
+    fn merges(&self, sink: &Sink, to: &str) -> bool {
+        let names = |part: &str| to.contains(&format!("{{_{part}}}"));
+        let is_open = |entry: &&SinkTable| {
+            TablePattern::parse(&entry.from).is_some_and(|it| {
+                (it.database.contains('*') && !names("database")) || (it.table.contains('*') && !names("table"))
+            })
+        };
+        let entries: Vec<_> = sink.tables.iter().filter(|entry| entry.to.as_deref() == Some(to)).collect();
+        let is_shared = entries.iter().any(is_open) || (entries.len() > 1 && !names("table"));
+        (self.sources.len() > 1 && !names("source")) || (is_shared && !names("target"))
+    }
+}

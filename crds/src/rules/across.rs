@@ -1,0 +1,126 @@
+//! The rules that relate one part of a spec to another, which the API server does not check.
+
+use super::{
+    kafka::{STATE_TOPIC_IS_FIXED, TOPIC_IS_FIXED},
+    sinks::KIND_IS_FIXED,
+};
+use crate::{Invalid, Mask, Sink, SyncPipeline, SyncPipelineSpec, TablePattern, template};
+
+#[derive(Default)]
+struct Found(Vec<Invalid>);
+
+impl Found {
+    fn unless(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
+        if !holds {
+            self.0.push(Invalid { path: path.into(), message: message.into() });
+        }
+    }
+
+    fn template(&mut self, path: String, text: Option<&String>) {
+        if let Some(Err(message)) = text.map(|text| template::parse(text)) {
+            self.0.push(Invalid { path, message });
+        }
+    }
+}
+
+pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
+    let (spec, mut found) = (&pipeline.spec, Found::default());
+    for (i, recopy) in spec.recopy.iter().enumerate() {
+        for name in &recopy.sinks {
+            let message = format!("there is no sink `{name}`: name one of spec.sinks");
+            found.unless(spec.sinks.iter().any(|sink| sink.name == *name), format!("spec.recopy[{i}].sinks"), message);
+        }
+    }
+    lookups(spec, &mut found);
+    for (i, sink) in spec.sinks.iter().enumerate() {
+        let path = format!("spec.sinks[{i}]");
+        sink_tables(&path, sink, &mut found);
+        let group = pipeline.consumer_group(&sink.name);
+        let is_own =
+            spec.sinks[..i].iter().all(|it| it.name == sink.name || pipeline.consumer_group(&it.name) != group);
+        found.unless(is_own, format!("{path}.consumerGroup"), "two sinks of one group would each get half of the rows");
+        let is_apart =
+            pipeline.dead_letter_topic(sink).is_none_or(|it| it != pipeline.topic() && it != pipeline.state_topic());
+        found.unless(is_apart, format!("{path}.deadLetter.topic"), "name a topic other than the pipeline's own two");
+    }
+    for (i, source) in spec.sources.iter().enumerate() {
+        let id = pipeline.transactional_id(&source.name);
+        let is_own =
+            spec.sources[..i].iter().all(|it| it.name == source.name || pipeline.transactional_id(&it.name) != id);
+        found.unless(is_own, format!("spec.sources[{i}].transactionalId"), "two readers with one id fence each other");
+    }
+    found.unless(pipeline.topic() != pipeline.state_topic(), "spec.kafka.stateTopic", "it must differ from the topic");
+
+    let of_sinks = spec.sinks.iter().flat_map(|sink| &sink.tables).flat_map(|it| it.columns.mask.values());
+    let mut masks = spec.tables.iter().flat_map(|table| table.columns.mask.values()).chain(of_sinks);
+    let message = "a Hash mask needs a key: refer to a Secret that holds at least 16 random characters";
+    found.unless(spec.hash_key.is_some() || masks.all(|mask| *mask != Mask::Hash), "spec.hashKey", message);
+    found.0
+}
+
+fn lookups(spec: &SyncPipelineSpec, found: &mut Found) {
+    for (i, table) in spec.tables.iter().enumerate() {
+        for (j, lookup) in table.lookups.iter().enumerate() {
+            let path = format!("spec.tables[{i}].lookups[{j}]");
+            let has_source = lookup.source.as_ref().is_none_or(|name| spec.sources.iter().any(|it| it.name == *name));
+            found.unless(has_source, format!("{path}.source"), "name one of spec.sources");
+            let dimension = TablePattern::parse(&lookup.from)
+                .and_then(|name| spec.tables.iter().find(|it| it.captures(name.database, name.table)));
+            let is_hidden = |(own, theirs): (&String, &String)| {
+                table.columns.hides(own) || dimension.is_some_and(|it| it.columns.mask.contains_key(theirs))
+            };
+            let message = "the values of these columns pass through the state topic, so `columns` may not hide them: \
+                           include them, and exclude or mask them in each sink's `tables`";
+            found.unless(!lookup.r#match.iter().any(is_hidden), format!("{path}.match"), message);
+        }
+    }
+}
+
+fn sink_tables(path: &str, sink: &Sink, found: &mut Found) {
+    found.template(format!("{path}.redis.key"), sink.redis.as_ref().and_then(|it| it.key.as_ref()));
+    found.template(format!("{path}.hbase.rowKey"), sink.hbase.as_ref().and_then(|it| it.row_key.as_ref()));
+    let is_search = sink.elasticsearch.is_some();
+    for (j, entry) in sink.tables.iter().enumerate() {
+        let path = format!("{path}.tables[{j}]");
+        for (field, text) in [("to", &entry.to), ("key", &entry.key), ("routing", &entry.routing)] {
+            found.template(format!("{path}.{field}"), text.as_ref());
+        }
+        let has_keys = is_search || sink.redis.is_some() || sink.hbase.is_some();
+        let fields = [
+            ("alias", entry.alias.is_none() || is_search, "Elasticsearch"),
+            ("routing", entry.routing.is_none() || is_search, "Elasticsearch"),
+            ("index", entry.index.is_none() || is_search, "Elasticsearch"),
+            ("table", entry.table.is_none() || sink.doris.is_some(), "Doris"),
+            ("key", entry.key.is_none() || has_keys, "Redis, HBase and Elasticsearch"),
+        ];
+        for (field, applies, stores) in fields {
+            found.unless(applies, format!("{path}.{field}"), format!("it applies only to {stores}: remove it"));
+        }
+        let pieces = entry.to.as_deref().and_then(|to| template::parse(to).ok()).unwrap_or_default();
+        let is_routed = pieces.iter().any(|piece| matches!(piece, template::Piece::Column { .. }));
+        let path = format!("{path}.to");
+        found.unless(!pieces.contains(&template::Piece::Key), &path, "{_key} would make a target for each row");
+        found.unless(!is_routed || sink.redis.is_none(), &path, "Redis has only keys: put the columns in `key`");
+    }
+}
+
+impl SyncPipeline {
+    /// What the API server would refuse about an edit from `old`, which has so many partitions.
+    pub fn validate_edit(&self, old: &Self, partitions: Option<u32>) -> Vec<Invalid> {
+        let (kafka, mut found) = (&self.spec.kafka, Found::default());
+        let message = "another name or namespace makes another pipeline, which starts from nothing";
+        found.unless(self.identity() == old.identity(), "metadata", message);
+        found.unless(kafka.topic == old.spec.kafka.topic, "spec.kafka", TOPIC_IS_FIXED);
+        found.unless(kafka.state_topic == old.spec.kafka.state_topic, "spec.kafka", STATE_TOPIC_IS_FIXED);
+        if let (Some(wanted), Some(live)) = (kafka.partitions, partitions) {
+            let message = format!("Kafka can not remove partitions from a topic: give at least {live}");
+            found.unless(wanted >= live, "spec.kafka.partitions", message);
+        }
+        for (i, sink) in self.spec.sinks.iter().enumerate() {
+            let kind = |sink: &Sink| sink.kind().map(|kind| kind.field());
+            let is_same = old.spec.sinks.iter().all(|old| old.name != sink.name || kind(old) == kind(sink));
+            found.unless(is_same, format!("spec.sinks[{i}]"), KIND_IS_FIXED);
+        }
+        found.0
+    }
+}

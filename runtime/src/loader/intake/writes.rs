@@ -1,0 +1,162 @@
+//! Turns one record into rows in the outbox.
+
+use std::{hash::BuildHasher, rc::Rc};
+
+use syncline_crds::report::{Pressure, Problem};
+
+use super::{Flow, Intake};
+use crate::{
+    loader::{
+        batch::Provenance,
+        lanes::{Destination, Lane, Mapped},
+        outbox::Outbox,
+        refusal::BadRow,
+        routes::{Route, Way},
+    },
+    log::{
+        record::Envelope,
+        state::{FollowUp, Need, Noted, Place},
+    },
+    sink::{Change, Expansion, Row},
+};
+
+struct Record<'a> {
+    partition: i32,
+    offset: i64,
+    key: &'a [u8],
+    envelope: Envelope<'a>,
+}
+
+impl Intake {
+    pub(super) fn take_record(
+        &mut self,
+        id: i32,
+        offset: i64,
+        key: &[u8],
+        value: &[u8],
+        outbox: &mut Outbox,
+    ) -> Result<(), Problem> {
+        let Some(envelope) = Envelope::parse(value).filter(|_| key.starts_with(b"[\"")) else {
+            return self.halt_at_foreign_record(id, offset);
+        };
+        let stamp = &envelope.stamp;
+        if !stamp.sinks.is_empty() && stamp.sinks.iter().all(|sink| sink != self.link.name()) {
+            return Ok(());
+        }
+        let (route, version) = (self.routes.of_record(&envelope.source, stamp.epoch)?, stamp.version);
+        let record = Record { partition: id, offset, key, envelope };
+        match &route.way {
+            _ if version < route.floor => {}
+            Way::Wait => self.interrupt(id, offset, Flow::AwaitingTarget(route.clone()))?,
+            Way::Skip(_) => {
+                self.routes.note_skip(&route, version);
+                let first = self.partition(id).first_unconfirmed_skip.get_or_insert(offset);
+                *first = offset.min(*first);
+            }
+            Way::Write(lane) => {
+                let row = Row { key, after: record.envelope.after, version, ..Row::default() };
+                self.push(&record, lane.clone(), self.hasher.hash_one(key), &row, outbox)?;
+            }
+            Way::Map(mapped) => self.take_mapped(&record, &route, mapped, outbox)?,
+        }
+        Ok(())
+    }
+
+    fn take_mapped(
+        &mut self,
+        record: &Record<'_>,
+        route: &Route,
+        mapped: &Mapped,
+        outbox: &mut Outbox,
+    ) -> Result<(), Problem> {
+        let (key, Envelope { before, after, is_copied, stamp, .. }) = (record.key, &record.envelope);
+        // A copy is what brings shed columns back.
+        let sheds =
+            !mapped.shed.is_empty() && after.is_some() && !is_copied && outbox.pace.pressure() >= Pressure::Strained;
+        let change = Change {
+            key,
+            before: *before,
+            after: *after,
+            reread: stamp.reread,
+            is_swept: *is_copied && stamp.reread.is_none(),
+        };
+        let Expansion { writes, may_stray } = mapped.mapper.expand(&change, if sheds { &mapped.shed } else { &[] });
+        let mut lanes = Vec::with_capacity(writes.len());
+        for write in &writes {
+            match mapped.destination(&self.link, write)? {
+                Destination::Lane(lane) => lanes.push((write, lane)),
+                Destination::Needless => {}
+                Destination::Removed => drop(self.link.status.metrics.unwritten.inc()),
+                Destination::Unprepared => {
+                    return self.interrupt(record.partition, record.offset, Flow::AwaitingSlice(self.routes.revisions));
+                }
+                Destination::Refused(cause) => {
+                    self.refuse(record, &route.origin, &write.row(key, stamp.version), cause)?
+                }
+            }
+        }
+        for (write, lane) in lanes {
+            self.push(record, lane, self.hasher.hash_one((key, &write.place)), &write.row(key, stamp.version), outbox)?;
+        }
+        for need in [may_stray.then_some(Need::Strays), sheds.then_some(Need::Shed)].into_iter().flatten() {
+            let noted =
+                Noted { key: String::from_utf8_lossy(key).into(), version: stamp.version, gone: after.is_none() };
+            self.noted.entry((route.origin.clone(), need)).or_default().push(noted);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn push(
+        &mut self,
+        record: &Record<'_>,
+        lane: Rc<Lane>,
+        key_hash: u64,
+        row: &Row<'_>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Problem> {
+        let Record { partition, offset, envelope, .. } = record;
+        let from = Provenance {
+            lane: lane.clone(),
+            partition: *partition,
+            offset: *offset,
+            own_offset: *offset,
+            version: row.version,
+            key_hash,
+            committed_ms: (!envelope.is_copied).then_some(envelope.source.ts_ms),
+        };
+        match outbox.push(from, row) {
+            Ok(nulled) => drop(self.link.status.metrics.nulled_dates.inc_by(nulled)),
+            Err(cause) => self.refuse(record, &lane.origin, row, cause)?,
+        }
+        Ok(())
+    }
+
+    fn refuse(
+        &mut self,
+        record: &Record<'_>,
+        origin: &crate::schema::Origin,
+        row: &Row<'_>,
+        cause: String,
+    ) -> Result<(), Problem> {
+        let (key, &Record { partition, offset, .. }) = (String::from_utf8_lossy(row.key).into(), record);
+        let row =
+            BadRow { key, row: row.after.unwrap_or_default().into(), version: row.version, partition, offset, cause };
+        self.link.refuse_rows(origin, vec![row]).and_then(|_| self.routes.refresh())
+    }
+
+    /// Records what remains to be done for the rows read so far. It must come before they are sent or committed.
+    pub fn record_follow_ups(&mut self) -> Result<(), Problem> {
+        if self.noted.is_empty() {
+            return Ok(());
+        }
+        let count = self.partitions.keys().next_back().map_or(0, |last| last + 1);
+        let offsets = (0..count).map(|id| self.partitions.get(&id).map_or(0, |partition| partition.next)).collect();
+        let after = Place { topic_id: self.link.topic_id.clone(), offsets };
+        let noted = self
+            .noted
+            .iter()
+            .flat_map(|((origin, need), rows)| FollowUp::put_all(self.link.name(), origin, *need, rows, &after));
+        self.link.writer.write_blocking(&noted.collect::<Vec<_>>()).map(|()| self.noted.clear())
+    }
+}

@@ -1,0 +1,93 @@
+//! What becomes of a row that the sink refuses: it goes to the dead-letter topic, or its table stops.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{json, value::RawValue};
+use syncline_crds::report::Problem;
+
+use super::{entries::Owed, link::Link};
+use crate::{
+    log::state::{Change, FollowUp, Need, Noted, Place},
+    schema::Origin,
+    sink::Failure,
+};
+
+/// A larger row is left out of its letter, which must fit a topic with Kafka's default limit.
+const MAX_ROW_BYTES: usize = 500_000;
+/// Versions stay below 2^53, with centuries to spare.
+const HIGHEST_JUMP: u64 = 8_000_000_000_000_000;
+/// A sink also remembers the versions of deletes, which no query shows. They may lie somewhat above its highest row.
+pub const ABOVE_UNSEEN_DELETES: u64 = 3_600_000_000;
+
+pub struct BadRow {
+    pub key: String,
+    /// As the sink was to have it. Empty for a delete, and where there is no dead-letter topic.
+    pub row: Vec<u8>,
+    pub version: u64,
+    pub partition: i32,
+    pub offset: i64,
+    pub cause: String,
+}
+
+impl Link {
+    /// The keys that wait for a person to have them copied again. Does not block.
+    pub fn dead_letters(&self) -> Result<BTreeMap<Origin, HashSet<String>>, Problem> {
+        let mut keys = BTreeMap::<_, HashSet<_>>::new();
+        for letters in self.state.list::<FollowUp>(&Need::DeadLetters.prefix(self.name()))? {
+            keys.entry(letters.origin).or_default().extend(letters.rows.into_iter().map(|row| row.key));
+        }
+        Ok(keys)
+    }
+
+    /// Once this returns, offsets may pass the rows. Gives whether the table has stopped.
+    pub fn refuse_rows(&self, origin: &Origin, rows: Vec<BadRow>) -> Result<bool, Problem> {
+        let Some(BadRow { partition, offset, cause, .. }) = rows.first() else { return Ok(false) };
+        let problem = format!("{cause}. It is the record at offset {offset} of partition {partition}");
+        let (Some(writer), Some(settings)) = (&self.dead_letter_writer, &self.spec.dead_letter) else {
+            return self.stop_table(origin, Problem::stalled("SinkRefused", problem)).map(|()| true);
+        };
+        let known = self.dead_letters()?.remove(origin).unwrap_or_default();
+        let new = rows.iter().filter(|row| !known.contains(&row.key));
+        let noted: Vec<_> = new.map(|row| Noted { key: row.key.clone(), version: row.version, gone: false }).collect();
+        if known.len() + noted.len() > settings.max_rows as usize {
+            let message =
+                format!("more of its rows were refused than deadLetter.maxRows, {}. {problem}", settings.max_rows);
+            return self.stop_table(origin, Problem::stalled("SinkRefused", message)).map(|()| true);
+        }
+        if known.is_empty() {
+            self.status.warn("DeadLetters", format!("rows of table {origin} go to the dead-letter topic: {problem}"));
+        }
+        writer.write_blocking(&rows.iter().map(|row| self.letter(origin, row)).collect::<Vec<_>>())?;
+        self.record(&FollowUp::put_all(self.name(), origin, Need::DeadLetters, &noted, &Place::default()))
+            .map(|()| false)
+    }
+
+    fn letter(&self, origin: &Origin, BadRow { key, row, version, partition, offset, cause }: &BadRow) -> Change {
+        let row = serde_json::from_slice::<&RawValue>(row).ok().filter(|_| row.len() <= MAX_ROW_BYTES);
+        let about = json!({
+            "sink": self.name(), "origin": origin.to_string(), "reason": cause, "version": version,
+            "topic": self.topic, "partition": partition, "offset": offset,
+        });
+        let value = format!(r#"{{"refusal":{about},"row":{}}}"#, row.map_or("null", RawValue::get));
+        Change { key: key.clone(), value: Some(value.into()) }
+    }
+
+    /// Has the reader jump above a version that another writer left, and copy the table again.
+    pub fn pass_version(&self, origin: &Origin, version: u64) -> Result<(), Problem> {
+        if version > HIGHEST_JUMP {
+            return self.stop_table(origin, Failure::VersionAhead(version).into_problem());
+        }
+        self.state.sync()?;
+        if self.owed_for(origin)?.iter().any(|owed| owed.above_version >= version) {
+            return Ok(());
+        }
+        self.status.warn(
+            "VersionsAhead",
+            format!("another writer left higher versions than the source gives, so {origin} is copied again"),
+        );
+        self.record_all([Owed {
+            above_version: version + ABOVE_UNSEEN_DELETES,
+            ..Owed::due(self.name(), origin, "VersionsAhead")
+        }])
+    }
+}

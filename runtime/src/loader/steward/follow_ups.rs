@@ -1,0 +1,121 @@
+//! Does what loaders have left to be done for single rows: removes their stray copies, and has shed rows copied again.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
+
+use syncline_crds::{
+    Deletes,
+    report::{Pressure, Problem},
+};
+
+use super::{FOLLOW_UP_AFTER, Steward};
+use crate::{
+    log::{
+        partition_list,
+        state::{Change, Entry, FollowUp, Need, Noted},
+    },
+    schema::Origin,
+    sink::{Cursor, Failure, Mapper, Stored, Target, Wanted, stored},
+};
+
+/// Past so many entries for a table, copying all of it is the bounded way.
+const MAX_ENTRIES: usize = 100;
+const ASK_PRESSURE_EVERY: Duration = Duration::from_secs(1);
+
+fn removals(entries: &[FollowUp]) -> Vec<Change> {
+    entries.iter().map(|entry| Change::remove::<FollowUp>(&entry.id())).collect()
+}
+
+impl Steward {
+    fn follow_ups(&self, need: Need) -> Result<BTreeMap<Origin, Vec<FollowUp>>, Problem> {
+        let mut by_origin = BTreeMap::<_, Vec<_>>::new();
+        for entry in self.link.state.list::<FollowUp>(&need.prefix(self.link.name()))? {
+            by_origin.entry(entry.origin.clone()).or_default().push(entry);
+        }
+        Ok(by_origin)
+    }
+
+    pub(super) async fn restore_shed_rows(&mut self) -> Result<(), Problem> {
+        for (origin, entries) in self.follow_ups(Need::Shed)? {
+            let is_whole = entries.len() > MAX_ENTRIES || entries.iter().any(|entry| entry.rows.is_empty());
+            let changes = match (self.link.status.pressure() == Pressure::Normal, is_whole) {
+                (true, true) => self.owe(&origin, "Shed", 0).await.map(|_| removals(&entries))?,
+                (true, false) => entries.into_iter().flat_map(FollowUp::into_requests).collect(),
+                (false, true) if entries.len() > 1 => {
+                    let whole = FollowUp { rows: Vec::new(), ..entries[0].clone() };
+                    [Change::put(&whole)].into_iter().chain(removals(&entries[1..])).collect()
+                }
+                (false, _) => Vec::new(),
+            };
+            self.link.writer.write(&changes).await?;
+            self.come_back_in(ASK_PRESSURE_EVERY);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn remove_strays(&mut self) -> Result<(), Problem> {
+        let link = self.link.clone();
+        for (origin, mut entries) in self.follow_ups(Need::Strays)? {
+            self.come_back_in(FOLLOW_UP_AFTER);
+            let partitions = entries.iter().map(|entry| entry.after.offsets.len()).fold(1, usize::max);
+            let committed = link.committed(&self.offsets, partition_list(&link.topic, partitions as u32))?;
+            if entries.len() > MAX_ENTRIES {
+                self.owe(&origin, "Strays", 0).await?;
+            } else {
+                entries.retain(|entry| entry.after.is_passed_by(&link.topic_id, &committed));
+                let rows = entries.iter().flat_map(|entry| &entry.rows);
+                match self.remove_older_copies(&origin, rows).await {
+                    Err(Failure::Unavailable(problem)) => return Err(problem),
+                    Err(_) => drop(self.owe(&origin, "Strays", 0).await?),
+                    Ok(()) => {}
+                }
+            }
+            link.writer.write(&removals(&entries)).await?;
+        }
+        Ok(())
+    }
+
+    /// The sink has these records, so any copy of their rows with a lower version lies where it no longer belongs.
+    async fn remove_older_copies(&self, origin: &Origin, rows: impl Iterator<Item = &Noted>) -> Result<(), Failure> {
+        let prepared = self.known.prepared.get(origin).filter(|it| !it.retired && !self.known.is_stopped(origin));
+        let mut latest = HashMap::<&[u8], &Noted>::new();
+        for row in rows {
+            let known = latest.entry(row.key.as_bytes()).or_insert(row);
+            *known = std::cmp::max_by_key(*known, row, |it| it.version);
+        }
+        let Some(epoch) = prepared.and_then(|it| self.known.epoch(origin, it.epoch)).filter(|_| !latest.is_empty())
+        else {
+            return Ok(());
+        };
+        let sink = &*self.link.sink;
+        let mapper = Mapper::new(sink, epoch, &self.target(epoch).traits, None).map_err(Failure::Refused)?;
+        let retire = async |target: &Target, found: Vec<Stored>| {
+            let write = |row: &Stored| {
+                let (key, write) = mapper.of_stored(row)?;
+                let noted = latest
+                    .get(&key[..])
+                    .filter(|it| row.version < it.version && !(it.gone && row.is_marked(target)))?;
+                Some((
+                    key,
+                    stored::retired(&mapper, write, noted.gone && epoch.layout.deletes == Deletes::Mark),
+                    noted.version,
+                ))
+            };
+            stored::write_all(sink, target, found.iter().filter_map(write).collect()).await
+        };
+        let wanted: Vec<_> =
+            latest.keys().map(|key| Wanted { key: key.to_vec(), id: mapper.of_key(key).place.id }).collect();
+        for target in self.targets(epoch) {
+            let mut cursor = Cursor { is_done: mapper.has_fixed_ids(), ..Cursor::default() };
+            while !cursor.is_done {
+                retire(&target, sink.scan(&target, &mut cursor).await?).await?;
+            }
+            for wanted in wanted.chunks(1000).filter(|_| mapper.has_fixed_ids()) {
+                retire(&target, sink.fetch(&target, wanted).await?).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! The targets of routed tables, each prepared when a loader first meets a row for it.
+//!
+//! Such targets are commonly removed by age. So one that has gone is not made again, and its rows are passed over
+//! until someone creates it.
+
+use std::time::Duration;
+
+use syncline_crds::report::Problem;
+
+use super::{FOLLOW_UP_AFTER, Steward};
+use crate::{
+    loader::entries::{Prepared, Presence, Slice, WantedSlice},
+    log::state::{Change, Entry},
+    sink::{Failure, SinkEpoch, Standing, Target, Traits},
+};
+
+const DEFAULT_MAX_TARGETS: u32 = 256;
+
+impl Steward {
+    /// All of the epoch's targets that exist.
+    pub(super) fn targets(&self, epoch: &SinkEpoch) -> Vec<Target> {
+        let whole = self.target(epoch);
+        if !epoch.is_routed() {
+            return vec![whole];
+        }
+        self.known.slices(epoch).filter(|it| it.presence == Presence::Ready).map(|it| whole.named(&it.name)).collect()
+    }
+
+    /// Fits each target that the table has. `None` while the sink is still at it.
+    pub(super) async fn extend_slices(&mut self, whole: &Target, was_fitted: bool) -> Result<Option<Traits>, Failure> {
+        let (link, mut traits) = (self.link.clone(), None);
+        for slice in
+            self.known.slices(&whole.epoch).filter(|it| it.presence != Presence::Absent).cloned().collect::<Vec<_>>()
+        {
+            let target = whole.named(&slice.name);
+            let standing = link.sink.survey(&target).await?;
+            if standing == Standing::Missing {
+                if slice.presence == Presence::Ready {
+                    let message = format!(
+                        "{} is gone, so its rows are passed over. Create it to have it filled again",
+                        slice.name
+                    );
+                    link.status.warn("TargetRemoved", message);
+                }
+                self.known.put_slice(&link, Slice { presence: Presence::Removed, ..slice }).await?;
+                continue;
+            }
+            if slice.presence == Presence::Removed {
+                // The copy must not begin before loaders write there again.
+                self.stop(
+                    &whole.epoch.origin,
+                    0,
+                    Problem::transient("TargetReturned", format!("{} is back", slice.name)),
+                )
+                .await?;
+            } else if standing == Standing::Behind && was_fitted {
+                self.refill(&target, standing).await?;
+            }
+            if standing != Standing::Ready && !link.sink.prepare(&target).await? {
+                return Ok(None);
+            }
+            let own = link.sink.traits(&target).await?;
+            alike(&target, traits.get_or_insert_with(|| own.clone()), &own)?;
+            self.known.put_slice(&link, Slice { presence: Presence::Ready, ..slice }).await?;
+        }
+        Ok(Some(traits.unwrap_or_default()))
+    }
+
+    pub(super) async fn prepare_slices(&mut self) -> Result<(), Problem> {
+        for wanted in self.known.wanted_slices.clone() {
+            let prepared =
+                self.known.prepared.get(&wanted.origin).filter(|it| !it.retired && it.target == wanted.template);
+            let epoch = prepared
+                .and_then(|it| self.known.epoch(&it.origin, it.epoch))
+                .filter(|it| !self.known.is_stopped(&it.origin));
+            if let Some(epoch) = epoch.cloned() {
+                match self.prepare_slice(&wanted, &epoch).await {
+                    Ok(true) => {}
+                    Ok(false) | Err(Failure::Missing) => {
+                        self.come_back_in(FOLLOW_UP_AFTER * 5);
+                        continue;
+                    }
+                    Err(Failure::Unavailable(problem)) => return Err(problem),
+                    Err(failure) => self.stop(&wanted.origin, 0, failure.into_problem()).await?,
+                }
+            }
+            self.link.writer.write(&[Change::remove::<WantedSlice>(&wanted.id())]).await?;
+            self.come_back_in(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    /// False while the sink is still at it.
+    async fn prepare_slice(&mut self, wanted: &WantedSlice, epoch: &SinkEpoch) -> Result<bool, Failure> {
+        if self.known.slices(epoch).any(|it| it.name == wanted.name && it.presence != Presence::Absent) {
+            return Ok(true);
+        }
+        let (link, target, others) =
+            (self.link.clone(), self.target(epoch).named(&wanted.name), self.targets(epoch).len());
+        let slice = |presence| {
+            let WantedSlice { sink, origin, name, template, .. } = wanted.clone();
+            Slice { sink, origin, name, template, presence }
+        };
+        self.check_slice_name(&target)?;
+        let standing = link.sink.survey(&target).await?;
+        if standing == Standing::Missing && !wanted.is_for_rows {
+            return Ok(self.known.put_slice(&link, slice(Presence::Absent)).await.map(|()| true)?);
+        }
+        let entry = link.spec.entry(&epoch.origin.database, &epoch.origin.table);
+        let most = entry.and_then(|entry| entry.max_targets).unwrap_or(DEFAULT_MAX_TARGETS);
+        if others >= most as usize {
+            let cause = format!(
+                "{} names more than {most} targets. Raise maxTargets, or route by a coarser value",
+                epoch.target
+            );
+            return Err(Failure::Refused(cause));
+        }
+        if !self.make_ready(&target, standing, true).await? {
+            return Ok(false);
+        }
+        let (traits, prepared) = (link.sink.traits(&target).await?, self.known.prepared[&epoch.origin].clone());
+        if others > 0 {
+            alike(&target, &prepared.traits, &traits)?;
+        }
+        self.known.put_prepared(&link, Prepared { traits, ..prepared }).await?;
+        self.known.put_slice(&link, slice(Presence::Ready)).await?;
+        self.unfinished.insert(epoch.origin.clone());
+        Ok(true)
+    }
+
+    /// A sweep of one table would remove the other's rows.
+    pub(super) fn check_slice_name(&self, target: &Target) -> Result<(), Failure> {
+        let epoch = &target.epoch;
+        let is_rival = |other: &&Prepared| {
+            let slices = self.known.slices.get(&other.origin).into_iter().flatten();
+            let mut names =
+                slices.filter(|it| it.presence == Presence::Ready && it.template == other.target).map(|it| &it.name);
+            let has_name = names.any(|name| *name == target.name)
+                || (epoch.is_routed() && self.link.sink.name_of(&other.target) == target.name);
+            has_name
+                && !other.retired
+                && other.origin != epoch.origin
+                && !(epoch.merged && other.target == epoch.target)
+        };
+        self.known
+            .prepared
+            .values()
+            .find(is_rival)
+            .map_or(Ok(()), |other| Err(super::targets::name_taken(target, &other.origin)))
+    }
+}
+
+/// A row's place is worked out before its target is known.
+fn alike(target: &Target, others: &Traits, own: &Traits) -> Result<(), Failure> {
+    let cause = || {
+        format!("{} differs from the table's other targets in its key or its own columns. Make them alike", target.name)
+    };
+    (others == own).then_some(()).ok_or_else(|| Failure::Refused(cause()))
+}

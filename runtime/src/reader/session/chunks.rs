@@ -1,0 +1,149 @@
+//! Turns the rows that a job has read into records.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use super::Session;
+use crate::{
+    log::record::Reread,
+    reader::{
+        output::{Output, Provenance},
+        set_problem,
+        table::Table,
+        workers::{Job, Task},
+    },
+    source::snapshot::{Bound, Chunk, Selection},
+    telemetry::now_micros,
+    transform::{Fault, Workshop},
+};
+
+impl Session<'_> {
+    /// `end` is where the rows of a refresh end, unless they are its last.
+    pub(super) fn write_chunk(&mut self, job: &Job, chunk: &Chunk, end: Option<Bound>) -> Result<(), Fault> {
+        let Some(table) = self.tables.get_mut(&job.selector.table) else { return Ok(()) };
+        let (reread, order) = match job.task {
+            Task::Read(Selection::Keys(_)) => (Some(Reread::Keys), None),
+            Task::Refresh { .. } => (Some(Reread::Lookup), None),
+            _ => (None, table.work.copy.as_ref().map(|copy| &copy.order)),
+        };
+        let now_millis = now_micros() / 1000;
+        self.output.set_provenance(&Provenance {
+            origin: &table.state.origin,
+            epoch: table.epoch().unwrap_or(0),
+            source_millis: now_millis,
+            now_millis,
+            position: br#","snapshot":"true""#,
+            sinks: order.map_or(&[], |order| &order.sinks),
+            reread,
+        });
+        let held = write_rows(&mut self.output, &mut self.workshop, table, job, chunk, reread)?;
+        let rows = chunk.rows().count() as u64;
+        if reread != Some(Reread::Keys) {
+            if !table.work.has_room_for_keys(held.iter().map(|key| key.len()).sum()) && !held.is_empty() {
+                // The job runs again, until there is room.
+                table.hold_jobs(true);
+                return Ok(());
+            }
+            held.iter().for_each(|key| table.read_again(String::from_utf8_lossy(key).into()));
+        }
+        match &job.task {
+            Task::Read(Selection::Keys(keys)) => settle_keys(&mut self.output, table, job, chunk, keys, &held)?,
+            Task::Read(Selection::Range(range)) => {
+                if let Some(copy) = &mut table.work.edit().copy {
+                    copy.chunks.retain(|other| other != range);
+                    copy.rows_done += rows;
+                }
+            }
+            _ => {
+                table.work.edit().stale.advance(end);
+                let rate = self.capture.refresh_rate(&job.selector.table);
+                table.refresh_at = Instant::now() + Duration::from_secs_f64(rows as f64 / f64::from(rate));
+            }
+        }
+        table.row_bytes = chunk.row_bytes().unwrap_or(table.row_bytes);
+        self.count_copied(rows);
+        Ok(())
+    }
+}
+
+/// Gives the keys of the rows that the transform fails on.
+fn write_rows<'a>(
+    output: &mut Output,
+    workshop: &mut Workshop,
+    table: &mut Table,
+    job: &Job,
+    chunk: &'a Chunk,
+    reread: Option<Reread>,
+) -> Result<HashSet<&'a [u8]>, Fault> {
+    let (transform, mut shaped, mut held) = (table.transform.clone(), Vec::new(), HashSet::new());
+    for (index, (key, image)) in chunk.rows().enumerate() {
+        // A listed key is left to the job for the list, which may have read it later.
+        let is_listed = reread != Some(Reread::Keys)
+            && !table.work.keys.is_empty()
+            && table.work.keys.contains(&*String::from_utf8_lossy(key));
+        // A few at a time, so that even a small cache still has them when they are needed.
+        if let Some(transform) = transform.as_ref().filter(|_| index % 500 == 0) {
+            transform.prefetch(workshop, chunk.rows().skip(index).take(500).map(|(_, image)| image))?;
+        }
+        if is_listed || table.jobs.is_superseded(key, job.id) {
+            continue;
+        }
+        let Some(transform) = &transform else {
+            output.write_record(key, b'r', &[], image)?;
+            continue;
+        };
+        shaped.clear();
+        match transform.apply(workshop, image, &mut shaped) {
+            Ok(true) => output.write_record(key, b'r', &[], &shaped)?,
+            // A whole copy's sweep removes the rows that it leaves out.
+            Ok(false) if reread == Some(Reread::Keys) || (reread.is_some() && transform.filters_on_lookups) => {
+                transform.key_row(&mut shaped, key);
+                output.write_record(key, b'd', &shaped, &[])?;
+            }
+            Ok(false) => {}
+            Err(fault @ Fault::Row(_)) => {
+                set_problem(&mut table.held_problem, Some(fault.into_problem(&job.selector.table)));
+                held.insert(key);
+            }
+            Err(fault) => return Err(fault),
+        }
+    }
+    Ok(held)
+}
+
+/// Deletes the listed keys that were not found, and takes those that are done off the list.
+fn settle_keys(
+    output: &mut Output,
+    table: &mut Table,
+    job: &Job,
+    chunk: &Chunk,
+    keys: &[String],
+    held: &HashSet<&[u8]>,
+) -> Result<(), Fault> {
+    let found: HashSet<_> = chunk.rows().map(|(key, _)| key).collect();
+    for key in keys {
+        let is_gone = !found.contains(key.as_bytes()) && !table.jobs.is_superseded(key.as_bytes(), job.id);
+        if is_gone && job.selector.key_values(key).is_some() {
+            let mut before = Vec::new();
+            match &table.transform {
+                Some(transform) => transform.key_row(&mut before, key.as_bytes()),
+                None => job.selector.layout.key_row(&mut before, key.as_bytes()),
+            }
+            output.write_record(key.as_bytes(), b'd', &before, &[])?;
+        }
+        if !table.jobs.asked_again.contains(key) && !held.contains(key.as_bytes()) {
+            table.work.edit().remove_key(key);
+        }
+    }
+    for key in keys.iter().map(String::as_bytes).chain(found) {
+        table.jobs.note(key, output.version);
+    }
+    if !held.is_empty() {
+        table.hold_jobs(table.is_blocked && !table.work.has_room_for_keys(1));
+    } else if table.work.keys.is_empty() {
+        table.held_problem = None;
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Has the rows that use a changed dimension row read again.
+//!
+//! The cache forgets the row before their job is given out. So a row written earlier is found by that job, and one
+//! written later has looked the dimension up anew.
+
+use syncline_crds::report::Problem;
+
+use super::{
+    Session,
+    watches::{DimensionChange, watch_id},
+};
+use crate::log::state::{Change, Entry};
+
+const DIMENSION_CHANGED: &str = "DimensionChanged";
+
+impl Session<'_> {
+    pub(super) fn take_dimension_changes(&mut self) -> Result<(), Problem> {
+        let changes = self.context.topics.state.list::<DimensionChange>(&format!("{}/", self.checkpoint.source))?;
+        self.requests.taken_changes.retain(|id| changes.iter().any(|change| change.id() == *id));
+        for change in changes {
+            if !self.requests.taken_changes.contains(&change.id()) && self.take_dimension_change(&change)? {
+                self.output.change(Change::remove::<DimensionChange>(&change.id()));
+                self.requests.taken_changes.insert(change.id());
+            }
+        }
+        Ok(())
+    }
+
+    /// False if it must wait until the change can be seen.
+    fn take_dimension_change(&mut self, change: &DimensionChange) -> Result<bool, Problem> {
+        let own = self.checkpoint.source.clone();
+        let dimensions = &mut self.workshop.dimensions;
+        for id in dimensions.ids() {
+            let is_it = dimensions[id].source == change.source && watch_id(&dimensions[id].spec) == change.watch;
+            if is_it && !dimensions.invalidate(id, change.keys.as_deref(), change.passed.as_ref())? {
+                return Ok(false);
+            }
+        }
+        for name in self.table_names() {
+            let lookups = self.capture.entry(&name).into_iter().flat_map(|entry| &entry.lookups);
+            for lookup in lookups
+                .filter(|it| *it.source.as_ref().unwrap_or(&own) == change.source && watch_id(it) == change.watch)
+            {
+                let Some(table) = self.tables.get_mut(&name) else { continue };
+                let columns = lookup.r#match.keys().cloned().collect();
+                if change.keys.as_ref().is_some_and(|keys| table.work.edit().stale.add(columns, keys)) {
+                    continue;
+                }
+                // Its columns may have changed too.
+                if change.keys.is_none() {
+                    self.refresh(&name, false)?;
+                }
+                if self.tables.get_mut(&name).is_some_and(|table| table.owe_copy(DIMENSION_CHANGED)) {
+                    let message =
+                        format!("table {name} is copied again, since any row of {} may have changed", lookup.from);
+                    self.announce(false, DIMENSION_CHANGED, message);
+                }
+            }
+        }
+        Ok(true)
+    }
+}

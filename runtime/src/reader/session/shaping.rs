@@ -1,0 +1,112 @@
+//! Keeps what a table's records hold, and how each sink lays them out, in step with the manifest.
+//!
+//! Whatever changes either begins a new epoch, and the sinks that would see a difference get a new copy.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use syncline_crds::{Layout, report::Problem};
+
+use super::Session;
+use crate::{
+    log::state::{Action, Barrier, Change, Current, Epoch},
+    reader::{Capture, copy::Order},
+    source::{TableName, definition::Definition},
+    transform::{Fault, Transform},
+};
+
+pub(super) struct Shaping {
+    transform: Option<Transform>,
+    layouts: BTreeMap<String, Layout>,
+}
+
+impl Session<'_> {
+    /// The inner problem concerns this table alone.
+    pub(super) fn shaping(
+        &mut self,
+        name: &TableName,
+        definition: &Definition,
+    ) -> Result<Result<Shaping, Problem>, Problem> {
+        let (config, origin) = (self.context.config, name.at(&self.checkpoint.source));
+        let entry = self.capture.entry(name).filter(|entry| entry.has_transform());
+        if let Some(problem) = entry.map(|entry| self.unwatched_dimension(name, entry)).transpose()?.flatten() {
+            return Ok(Err(problem));
+        }
+        let transform =
+            entry.map(|entry| Transform::new(config, &mut self.workshop, entry, &origin, &definition.schema));
+        match transform.transpose() {
+            Ok(transform) => Ok(Capture::layouts(config, name).map(|layouts| Shaping { transform, layouts })),
+            Err(Fault::Source(problem)) => Err(problem),
+            Err(fault) => Ok(Err(fault.into_problem(name))),
+        }
+    }
+
+    /// Puts the definition and its shaping in force.
+    pub(super) fn reshape(
+        &mut self,
+        name: &TableName,
+        definition: Definition,
+        shaping: Shaping,
+    ) -> Result<(), Problem> {
+        let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
+        let (Shaping { transform, layouts }, from) = (shaping, table.epoch());
+        let old_schema = table.state.published_schema().cloned();
+        let state = table.state.edit();
+        let old_shape = std::mem::replace(&mut state.shape, transform.as_ref().map(|it| it.shape.clone()));
+        let old_layouts = std::mem::replace(&mut state.layouts, layouts);
+        state.defined = Some((from.unwrap_or(0), definition));
+        table.transform = transform.map(Rc::new);
+        let (Some(from), state) = (from, &table.state) else {
+            self.begin_epoch(name);
+            return Ok(());
+        };
+
+        let is_transformed_anew = old_shape.as_ref().map(|it| &it.digest) != state.shape.as_ref().map(|it| &it.digest);
+        let sinks = self.capture.0.sinks.iter().map(|sink| &sink.name);
+        let moved = sinks.filter(|sink| old_layouts.get(*sink) != state.layouts.get(*sink));
+        let moved: Vec<_> =
+            moved.filter(|sink| state.layouts.get(*sink).is_none_or(|it| !it.skipped)).cloned().collect();
+        if is_transformed_anew || old_layouts != state.layouts || old_schema.as_ref() != state.published_schema() {
+            // The barrier must come first, and yet name the epoch after it.
+            let (origin, at, id) = (state.origin.clone(), self.output.place()?, self.output.reserve_version());
+            let to = self.begin_epoch(name);
+            let (source, action) = (origin.source.clone(), Action::Alter { origin, from, to });
+            self.output.change(Change::put(&Barrier { source, id, at, sinks: Vec::new(), action }));
+        }
+        if is_transformed_anew {
+            self.recopy(name, "TransformChanged");
+        } else if let Some(table) = self.tables.get_mut(name).filter(|_| !moved.is_empty()) {
+            table.work.edit().order(Order::for_sinks("LayoutChanged", moved));
+        }
+        Ok(())
+    }
+
+    /// Under the table's present definition. Gives the epoch's number.
+    pub(super) fn begin_epoch(&mut self, name: &TableName) -> u64 {
+        let number = self.output.reserve_version();
+        let Some(state) = self.tables.get_mut(name).map(|table| table.state.edit()) else { return number };
+        let Some(schema) = state.published_schema().cloned() else { return number };
+        self.output.change(Change::put(&Epoch {
+            origin: state.origin.clone(),
+            number,
+            target: state.target.clone(),
+            merged: state.merged,
+            schema,
+            partitions: self.checkpoint.partitions,
+            looked_up: state.shape.iter().flat_map(|shape| shape.looked_up.clone()).collect(),
+            layouts: state.layouts.clone(),
+        }));
+        self.output.change(Change::put(&Current { origin: state.origin.clone(), epoch: number }));
+        state.defined.iter_mut().for_each(|(epoch, _)| *epoch = number);
+        number
+    }
+
+    /// Stops the table, unless the fault is the whole session's.
+    pub(super) fn take_fault(&mut self, name: &TableName, fault: Fault) -> Result<(), Problem> {
+        if let Fault::Source(problem) = fault {
+            return Err(problem);
+        }
+        self.stop_table(name, fault.into_problem(name));
+        self.tables.get_mut(name).into_iter().for_each(|table| _ = table.owe_copy("DimensionChanged"));
+        Ok(())
+    }
+}

@@ -1,0 +1,251 @@
+//! Follows the tables that lookups read, and tells the readers that use them which rows have changed.
+//!
+//! It says so through the state topic, in the transaction of its checkpoint, so no change is missed across restarts.
+//! Rows are decoded by the table's definition as it is now. Where that could mislead, DDL lies ahead in the binlog,
+//! and DDL makes every row count as changed.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use syncline_crds::{Lookup, report::Problem};
+
+use super::{Session, cascades};
+use crate::{
+    log::state::{Change, Entry},
+    reader::checkpoint::Checkpoint,
+    source::{
+        TableName,
+        binlog::{
+            plan::Plan,
+            rows::{self, Field, RowsEvent},
+            table_map::{RawMap, TableMap},
+        },
+        catalog::Found,
+        ddl::Effect,
+        definition::Definition,
+        gtid::GtidSet,
+    },
+    transform::table_of,
+};
+
+/// Past these, saying that every row has changed is the bounded way.
+const MAX_KEY_BYTES: usize = 200_000;
+const MAX_UNTAKEN: usize = 200;
+
+/// Rows of a dimension have changed. The reader that it is for removes it when it takes the work on.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct DimensionChange {
+    pub reader: String,
+    pub source: String,
+    pub id: u64,
+    /// As [`watch_id`] gives it.
+    pub watch: String,
+    /// The rows' keys, as records would have them. `None` for all.
+    pub keys: Option<Vec<String>>,
+    /// The transactions that made the changes are among these.
+    pub passed: Option<GtidSet>,
+}
+
+impl Entry for DimensionChange {
+    const KIND: &'static str = "dimension";
+
+    fn id(&self) -> String {
+        format!("{}/{}/{}", self.reader, self.source, self.id)
+    }
+}
+
+/// The same for two lookups that the same changes concern.
+pub(super) fn watch_id(lookup: &Lookup) -> String {
+    let (key, taken): (Vec<_>, Vec<_>) = (lookup.r#match.values().collect(), lookup.columns.keys().collect());
+    serde_json::json!([lookup.from, key, taken, lookup.source.is_some()]).to_string()
+}
+
+pub(super) struct Watch {
+    lookup: Lookup,
+    table: TableName,
+    /// `None` if it can't be read.
+    definition: Option<Definition>,
+    last_map: Option<(Arc<RawMap>, TableMap, Option<Plan>)>,
+    /// Since the last commit. `None` for all.
+    changed: Option<BTreeSet<String>>,
+    changed_bytes: usize,
+}
+
+impl Watch {
+    fn is_cascaded_from(&self, parent: &TableName) -> bool {
+        self.definition.iter().flat_map(|it| &it.cascades).any(|cascade| cascade.parent == *parent)
+    }
+
+    fn note_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
+        let (Some((_, map, Some(plan))), Some(definition), Some(changed)) =
+            (&self.last_map, &self.definition, &mut self.changed)
+        else {
+            self.changed = None;
+            return Ok(());
+        };
+        let schema = &definition.schema;
+        let used: Vec<_> =
+            self.lookup.columns.keys().filter_map(|name| schema.position(name)).chain(schema.key.clone()).collect();
+        let mut rows = event.rows(map)?;
+        while rows.advance()? {
+            let is_same =
+                |column: &usize| rows.after[*column] == Field::Absent || rows.after[*column] == rows.before[*column];
+            if event.change == rows::Change::Update && used.iter().all(is_same) {
+                continue;
+            }
+            for image in [&rows.before, &rows.after].into_iter().filter(|image| !image.is_empty()) {
+                let mut key = Vec::new();
+                if plan.key(&mut key, image, &rows.before).is_err() || self.changed_bytes > MAX_KEY_BYTES {
+                    self.changed = None;
+                    return Ok(());
+                }
+                let bytes = key.len();
+                self.changed_bytes += if changed.insert(String::from_utf8_lossy(&key).into()) { bytes } else { 0 };
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn begin_watches(&mut self) -> Result<(), Problem> {
+        let source = self.checkpoint.source.clone();
+        self.checkpoint.watched.clear();
+        for lookup in self.capture.0.tables.iter().flat_map(|table| &table.lookups) {
+            if lookup.source.as_ref().is_none_or(|it| *it == source) && self.checkpoint.watched.insert(watch_id(lookup))
+            {
+                let (lookup, table, changed) = (lookup.clone(), table_of(lookup), Some(BTreeSet::new()));
+                self.watches.push(Watch { lookup, table, definition: None, last_map: None, changed, changed_bytes: 0 });
+                self.define_watch(self.watches.len() - 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn define_watch(&mut self, index: usize) -> Result<(), Problem> {
+        let watch = &mut self.watches[index];
+        let found = self.catalog.definition(&watch.table, &Vec::from_iter(watch.lookup.r#match.values().cloned()))?;
+        (watch.definition, watch.last_map) = (if let Found::Readable(it) = found { Some(it) } else { None }, None);
+        Ok(())
+    }
+
+    /// A row that was looked up before the dimension's reader began to watch could go stale unnoticed.
+    pub(super) fn unwatched_dimension(
+        &self,
+        name: &TableName,
+        entry: &syncline_crds::Table,
+    ) -> Result<Option<Problem>, Problem> {
+        for lookup in &entry.lookups {
+            let Some(source) = lookup.source.as_ref().filter(|it| **it != self.checkpoint.source) else { continue };
+            if !self
+                .context
+                .topics
+                .state
+                .get::<Checkpoint>(source)?
+                .is_some_and(|it| it.watched.contains(&watch_id(lookup)))
+            {
+                let message = format!("table {name} waits for the reader of source {source} to follow {}", lookup.from);
+                return Ok(Some(Problem::transient("WaitingForDimension", message)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn watch_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
+        let name = &event.map.table;
+        for index in 0..self.watches.len() {
+            if self.watches[index].table == *name {
+                self.plan_watch(index, &event.map)?;
+                self.watches[index].note_rows(event)?;
+            }
+            let watch = &mut self.watches[index];
+            if event.change != rows::Change::Insert && watch.changed.is_some() && watch.is_cascaded_from(name) {
+                let all = watch.definition.iter().flat_map(|it| &it.cascades).filter(|it| it.parent == *name);
+                if cascades::reaches_any(all, event)? {
+                    watch.changed = None;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn plan_watch(&mut self, index: usize, raw: &Arc<RawMap>) -> Result<(), Problem> {
+        if self.watches[index].definition.is_none() && self.watches[index].changed.is_some() {
+            // It may have become readable with no DDL, by a grant.
+            self.define_watch(index)?;
+        }
+        let watch = &mut self.watches[index];
+        if watch.last_map.as_ref().is_some_and(|(known, ..)| known == raw) {
+            return Ok(());
+        }
+        watch.last_map = None;
+        if let Ok(map) = TableMap::parse(raw) {
+            let plan = match watch.definition.as_ref().filter(|it| map.fits(&self.server.charsets, it)) {
+                Some(it) => {
+                    Some(Plan::new(&watch.table.at(&self.checkpoint.source), &map, it, self.catalog.charsets(it)?))
+                }
+                None => None,
+            };
+            watch.last_map = Some((raw.clone(), map, plan));
+        }
+        Ok(())
+    }
+
+    pub(super) fn watch_ddl(&mut self, effect: &Effect) -> Result<(), Problem> {
+        for index in 0..self.watches.len() {
+            let watch = &mut self.watches[index];
+            let is_own = effect.table() == Some(&watch.table) || effect.redefines(&watch.table);
+            let keeps_rows = matches!(effect, Effect::Alter(_, it) if !(it.touches_columns || it.rewrites_rows || it.needs_comparing));
+            if is_own && !keeps_rows {
+                watch.changed = None;
+            }
+            if is_own || effect.table().is_some_and(|name| watch.is_cascaded_from(name)) {
+                self.define_watch(index)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For changes that the binlog does not spell out: in these databases, or in any.
+    pub(super) fn watch_unlogged(&mut self, databases: Option<&[String]>) {
+        for watch in &mut self.watches {
+            let parents = watch.definition.iter().flat_map(|it| &it.cascades).map(|cascade| &cascade.parent);
+            if parents.chain([&watch.table]).any(|it| databases.is_none_or(|all| all.contains(&it.database))) {
+                watch.changed = None;
+            }
+        }
+    }
+
+    pub(super) fn has_dimension_changes(&self) -> bool {
+        !self.watches.iter().all(|watch| watch.changed.as_ref().is_some_and(BTreeSet::is_empty))
+    }
+
+    /// Adds the changes since the last commit to the coming one.
+    pub(super) fn announce_dimension_changes(&mut self) -> Result<(), Problem> {
+        if !self.has_dimension_changes() {
+            return Ok(());
+        }
+        let (source, passed) = (self.checkpoint.source.clone(), self.passed_gtids());
+        for watch in &mut self.watches {
+            let keys = watch.changed.replace(BTreeSet::new()).map(Vec::from_iter);
+            watch.changed_bytes = 0;
+            let readers = self.capture.0.sources.iter().filter(|it| watch.lookup.source.is_some() || it.name == source);
+            for reader in
+                readers.filter(|_| keys.as_ref().is_none_or(|keys| !keys.is_empty())).map(|it| it.name.clone())
+            {
+                let (id, watch, source) = (self.output.reserve_version(), watch_id(&watch.lookup), source.clone());
+                let mut change =
+                    DimensionChange { reader, source, id, watch, keys: keys.clone(), passed: passed.clone() };
+                let (state, prefix) = (&self.context.topics.state, format!("{}/{}/", change.reader, change.source));
+                if state.count::<DimensionChange>(&prefix) > MAX_UNTAKEN {
+                    change.keys = None;
+                    for old in state.list::<DimensionChange>(&prefix)?.iter().filter(|old| old.watch == change.watch) {
+                        self.output.change(Change::remove::<DimensionChange>(&old.id()));
+                    }
+                }
+                self.output.change(Change::put(&change));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! What is done to an index while it is first filled, and when that is over.
+//!
+//! The refresh interval to go back to is kept in the index's own `_meta`, so any loader can restore it after a crash.
+
+use reqwest::Method;
+use serde_json::{Map, Value, json};
+use syncline_crds::Index;
+
+use super::client::Client;
+use crate::sink::{Failure, Finish, Target, epoch::revision_suffix};
+
+const SAVED_INTERVAL: &str = "syncline_refresh_interval";
+const INTERVAL_WHILE_FILLING: &str = "30s";
+
+/// The index's `_meta`, and its own refresh interval.
+async fn read(client: &Client, name: &str) -> Result<(Map<String, Value>, Value), Failure> {
+    let found = client.call(Method::GET, &[name], None).await?;
+    let index = found.as_object().and_then(|indices| indices.values().next()).unwrap_or(&Value::Null);
+    Ok((
+        index["mappings"]["_meta"].as_object().cloned().unwrap_or_default(),
+        index["settings"]["index"]["refresh_interval"].clone(),
+    ))
+}
+
+pub async fn begin_fill(client: &Client, name: &str) -> Result<(), Failure> {
+    let (mut meta, interval) = read(client, name).await?;
+    meta.entry(SAVED_INTERVAL).or_insert(json!([interval]));
+    client.put(&[name, "_mapping"], json!({"_meta": meta})).await?;
+    client.put(&[name, "_settings"], json!({"index.refresh_interval": INTERVAL_WHILE_FILLING})).await
+}
+
+pub async fn finish(client: &Client, target: &Target, options: &Index, is_approved: bool) -> Result<Finish, Failure> {
+    let name = &target.name;
+    let (mut meta, _) = read(client, name).await?;
+    if let Some(saved) = meta.remove(SAVED_INTERVAL) {
+        client.put(&[name, "_settings"], json!({"index.refresh_interval": saved[0]})).await?;
+        client.call(Method::POST, &[name, "_refresh"], None).await?;
+        client.put(&[name, "_mapping"], json!({"_meta": meta})).await?;
+    }
+    let layout = &target.epoch.layout;
+    let Some(public) = layout.revision.and_then(|it| name.strip_suffix(&revision_suffix(it))) else {
+        return Ok(Finish::Done);
+    };
+    let holders = client.indices(public).await?;
+    if holders.keys().eq([name]) {
+        return Ok(Finish::Done);
+    }
+    if holders.contains_key(public) && !is_approved {
+        return Ok(Finish::NeedsApproval(format!(
+            "delete index {public}, so that its name can become an alias of {name}"
+        )));
+    }
+    for search in &options.warmup {
+        client.call(Method::POST, &[name, "_search"], Some(&json!(search))).await?;
+    }
+    let aliases = || [public].into_iter().chain(layout.alias.as_deref());
+    let mut actions = Vec::new();
+    for (holder, about) in holders.iter().filter(|(holder, _)| *holder != name) {
+        if holder == public {
+            actions.push(json!({"remove_index": {"index": holder}}));
+            continue;
+        }
+        let held = aliases().filter(|alias| about["aliases"].get(alias).is_some());
+        actions.extend(held.map(|alias| json!({"remove": {"index": holder, "alias": alias}})));
+    }
+    actions.extend(aliases().map(|alias| json!({"add": {"index": name, "alias": alias}})));
+    client.call(Method::POST, &["_aliases"], Some(&json!({"actions": actions}))).await?;
+    Ok(Finish::Swapped(format!("{public} now points at {name}")))
+}

@@ -1,0 +1,143 @@
+//! An epoch as one sink sees it: under that sink's layout, with its target's name and only its columns.
+
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use syncline_crds::{
+    Deletes, Layout, SinkKind,
+    template::{self, Piece},
+};
+
+use crate::{
+    log::state::Epoch,
+    schema::{Column, ColumnKind, Origin, Schema},
+    transform::Projection,
+};
+
+/// The column that `deletes: Mark` adds.
+pub const DELETED: &str = "_syncline_deleted";
+
+#[derive(Clone, Debug)]
+pub struct SinkEpoch {
+    pub origin: Origin,
+    pub number: u64,
+    /// Not yet fitted to the store's rules. For a routed table it stands for all its targets, and for Redis it is a
+    /// pattern of keys.
+    pub target: String,
+    /// Whether the target can receive several origins.
+    pub merged: bool,
+    pub schema: Schema,
+    pub layout: Layout,
+    /// For a routed table, the template of its targets' names.
+    pub(super) routed_name: Option<Vec<Piece>>,
+    /// In a store that has them, the template of a row's id.
+    pub(super) id: Option<Vec<Piece>>,
+    pub(super) routing: Option<Vec<Piece>>,
+    /// As the records have it.
+    pub(super) recorded: Arc<Epoch>,
+}
+
+impl SinkEpoch {
+    pub fn new(epoch: Epoch, sink: &syncline_crds::Sink) -> Self {
+        let layout = epoch.layouts.get(&sink.name).cloned().unwrap_or_default();
+        let mut name = layout
+            .to
+            .as_ref()
+            .map_or_else(|| vec![Piece::Text(epoch.target.clone())], |to| pieces(to, &epoch, &epoch.target));
+        name.extend(layout.revision.map(|revision| Piece::Text(revision_suffix(revision))));
+        let mut target = show(&name, str::to_owned, |column| format!("{{{column}}}"));
+        let default_id = match sink.kind() {
+            Some(SinkKind::Redis(_)) => Some("{_target}:{_key}"),
+            Some(SinkKind::HBase(_) | SinkKind::Elasticsearch(_)) => Some("{_key}"),
+            _ => None,
+        };
+        let id = default_id.map(|default| pieces(layout.key.as_deref().unwrap_or(default), &epoch, &target));
+        let routing = layout.routing.as_ref().map(|routing| pieces(routing, &epoch, &target));
+        if let Some((id, _)) = id.as_ref().zip(sink.redis.as_ref()) {
+            let escape = |text: &str| {
+                text.chars().flat_map(|it| r"*?[]\".contains(it).then_some('\\').into_iter().chain([it])).collect()
+            };
+            target = show(id, escape, |_| "*".into());
+        }
+        let mut schema = projection(&epoch.schema, &layout).schema;
+        if layout.deletes == Deletes::Mark {
+            let kind = ColumnKind::Integer { bytes: 1, unsigned: false };
+            schema.columns.push(Column { name: DELETED.into(), kind, nullable: true });
+        }
+        Self {
+            origin: epoch.origin.clone(),
+            number: epoch.number,
+            target,
+            merged: if layout.to.is_some() {
+                layout.merged || (epoch.merged && uses_target(&layout))
+            } else {
+                epoch.merged
+            },
+            schema,
+            routed_name: name.iter().any(|piece| matches!(piece, Piece::Column { .. })).then_some(name),
+            id,
+            routing,
+            layout,
+            recorded: epoch.into(),
+        }
+    }
+
+    pub fn is_routed(&self) -> bool {
+        self.routed_name.is_some()
+    }
+
+    /// The columns that the table brings, without any that the sink adds.
+    pub fn recorded_columns(&self) -> &[Column] {
+        &self.schema.columns[..self.schema.columns.len() - usize::from(self.layout.deletes == Deletes::Mark)]
+    }
+
+    /// The zone in which the store's TIMESTAMP values are, where they have no offset.
+    pub fn stored_zone(&self) -> TimeZone {
+        zone(self.layout.stored_zone.as_deref()).unwrap_or(TimeZone::UTC)
+    }
+
+    pub(super) fn datetime_zone(&self) -> Option<TimeZone> {
+        zone(self.layout.time_zone.as_deref())
+    }
+}
+
+fn zone(name: Option<&str>) -> Option<TimeZone> {
+    syncline_crds::time_zone(name?)
+}
+
+fn uses_target(layout: &Layout) -> bool {
+    layout.to.as_ref().is_some_and(|to| to.contains("{_target}"))
+}
+
+pub(super) fn revision_suffix(revision: u32) -> String {
+    format!("-r{revision}")
+}
+
+pub(super) fn projection(schema: &Schema, layout: &Layout) -> Projection {
+    let drops = |_, name: &str| layout.exclude.iter().any(|it| syncline_crds::same_column(it, name));
+    Projection::new(schema, drops, &layout.mask, &Default::default())
+}
+
+/// With all that is the same for every row filled in.
+fn pieces(text: &str, Epoch { origin, .. }: &Epoch, target: &str) -> Vec<Piece> {
+    let fill = |piece| match piece {
+        Piece::Source => Piece::Text(origin.source.clone()),
+        Piece::Database => Piece::Text(origin.database.clone()),
+        Piece::Table => Piece::Text(origin.table.clone()),
+        Piece::Target => Piece::Text(target.into()),
+        other => other,
+    };
+    // A manifest with a broken template is refused before it reaches a reader.
+    template::parse(text).unwrap_or_else(|_| vec![Piece::Text(text.into())]).into_iter().map(fill).collect()
+}
+
+fn show(pieces: &[Piece], text: impl Fn(&str) -> String, column: impl Fn(&str) -> String) -> String {
+    let piece = |piece: &Piece| match piece {
+        Piece::Text(it) => text(it),
+        Piece::Column { name, format: template::Format::Plain } => column(name),
+        Piece::Column { name, format: template::Format::Padded(width) } => column(&format!("{name}:0{width}")),
+        Piece::Column { name, format: template::Format::Date(format) } => column(&format!("{name}:{format}")),
+        _ => column("_key"),
+    };
+    pieces.iter().map(piece).collect()
+}

@@ -1,0 +1,296 @@
+//! Turns a record into the writes that one sink needs, under its layout.
+//!
+//! A row's place is its target, its id, its routing, and any column that the store's own key has beside the row's. A
+//! row whose place changes is deleted at the old one under the same version, so the two writes may land in any order.
+
+use std::borrow::Cow;
+
+use syncline_crds::{Deletes, same_column};
+
+use super::{
+    Row, Sink, SinkEpoch, Stored, Traits,
+    epoch::{DELETED, projection},
+    template::{Template, fit_id},
+};
+use crate::{
+    json,
+    log::record::Reread,
+    source::render::Layout,
+    transform::{HashKey, Projection, check_hidden},
+    value::record_form,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// For a routed table, as the row's values give it.
+    pub target: Option<String>,
+    pub id: Option<Vec<u8>>,
+    pub routing: Option<String>,
+    extra_key: Vec<u8>,
+}
+
+pub struct Write {
+    pub place: Place,
+    /// For a delete, what is known of the row.
+    pub image: Vec<u8>,
+    pub is_delete: bool,
+}
+
+impl Write {
+    pub fn row<'a>(&'a self, key: &'a [u8], version: u64) -> Row<'a> {
+        let (before, after) =
+            if self.is_delete { (Some(&self.image[..]), None) } else { (None, Some(&self.image[..])) };
+        Row { key, before, after, version, id: self.place.id.as_deref(), routing: self.place.routing.as_deref() }
+    }
+}
+
+#[derive(Default)]
+pub struct Expansion {
+    pub writes: Vec<Write>,
+    /// The sink may have the row at a place that the record does not tell.
+    pub may_stray: bool,
+}
+
+/// One record.
+pub struct Change<'a> {
+    pub key: &'a [u8],
+    pub before: Option<&'a [u8]>,
+    pub after: Option<&'a [u8]>,
+    pub reread: Option<Reread>,
+    /// Part of a whole table's copy, whose sweep removes any stray.
+    pub is_swept: bool,
+}
+
+pub struct Mapper {
+    epoch: SinkEpoch,
+    projection: Projection,
+    layout: Layout,
+    name: Option<Template>,
+    id: Option<Template>,
+    max_id_bytes: usize,
+    routing: Option<Template>,
+    extra_key: Vec<usize>,
+    /// The place depends on a column outside the key.
+    can_move: bool,
+    /// It also depends on a dimension, so an old image may not show where the row was.
+    moves_unseen: bool,
+}
+
+impl Mapper {
+    pub fn new(
+        sink: &(impl Sink + ?Sized),
+        epoch: &SinkEpoch,
+        traits: &Traits,
+        key: Option<HashKey>,
+    ) -> Result<Self, String> {
+        let (layout, schema) = (&epoch.layout, &epoch.schema);
+        check_hidden(&epoch.recorded.schema, layout.exclude.iter().chain(layout.mask.keys()), layout.lenient)?;
+        let name = epoch.routed_name.as_ref().map(|pieces| Template::new(pieces, epoch)).transpose()?;
+        let id = epoch.id.as_ref().map(|pieces| Template::of_id(pieces, epoch)).transpose()?;
+        let routing = epoch.routing.as_ref().map(|pieces| Template::new(pieces, epoch)).transpose()?;
+        let extra_key: Vec<_> = traits.extra_key.iter().filter_map(|name| schema.position(name)).collect();
+        let used = [&name, &id, &routing].into_iter().flatten().flat_map(Template::columns).chain(extra_key.clone());
+        let moving: Vec<_> =
+            used.filter(|index| !schema.key.contains(index)).map(|index| &schema.columns[index].name).collect();
+        if moving.iter().any(|name| *name == DELETED) {
+            return Err(format!("a row's place can't depend on {DELETED}"));
+        }
+        Ok(Self {
+            projection: projection(&epoch.recorded.schema, layout).with_key(key),
+            layout: Layout::new(&epoch.origin, schema),
+            can_move: !moving.is_empty(),
+            moves_unseen: moving.iter().any(|name| epoch.recorded.looked_up.contains(name)),
+            epoch: epoch.clone(),
+            max_id_bytes: sink.max_id_bytes(),
+            name,
+            id,
+            routing,
+            extra_key,
+        })
+    }
+
+    /// Whether each record is one write of its own bytes, so that no mapper is needed.
+    pub fn is_needless(&self, sink: &dyn Sink) -> bool {
+        let layout = &self.epoch.layout;
+        let keeps_rows = layout.exclude.is_empty() && layout.mask.is_empty() && layout.deletes == Deletes::Mirror;
+        let keeps_ids = self.id.is_none() || (layout.key.is_none() && sink.writes_default_ids());
+        keeps_rows && keeps_ids && !self.can_move && self.name.is_none() && self.routing.is_none()
+    }
+
+    /// Whether a row's id follows from its key alone.
+    pub fn has_fixed_ids(&self) -> bool {
+        self.id.iter().flat_map(Template::columns).all(|index| self.epoch.schema.key.contains(&index))
+    }
+
+    /// The columns among these that can be written as NULL with no effect on a row's place.
+    pub fn sheddable(&self, names: &[String]) -> Vec<usize> {
+        let used = [&self.name, &self.id, &self.routing].into_iter().flatten().flat_map(Template::columns);
+        let kept: Vec<_> = used.chain(self.extra_key.clone()).chain(self.epoch.schema.key.clone()).collect();
+        let columns = self.epoch.recorded_columns().iter().enumerate();
+        columns
+            .filter(|(index, it)| !kept.contains(index) && names.iter().any(|name| same_column(name, &it.name)))
+            .map(|it| it.0)
+            .collect()
+    }
+
+    pub fn expand(&self, change: &Change<'_>, shed: &[usize]) -> Expansion {
+        let (key, deletes) = (change.key, self.epoch.layout.deletes);
+        if let Some(after) = change.after {
+            let new = self.write(key, self.project(after, false, shed), false);
+            let old =
+                change.before.filter(|_| self.can_move).map(|it| self.write(key, self.project(it, false, &[]), true));
+            let may_stray =
+                (self.can_move && change.reread == Some(Reread::Keys)) || (self.moves_unseen && !change.is_swept);
+            return Expansion {
+                writes: old.filter(|old| old.place != new.place).into_iter().chain([new]).collect(),
+                may_stray,
+            };
+        }
+        let (write, may_stray) = match (change.before.filter(|before| self.is_whole(before)), deletes) {
+            (Some(before), _) => {
+                let image = self.project(before, deletes == Deletes::Mark, &[]);
+                (Some(self.write(key, image, deletes == Deletes::Mirror)), self.moves_unseen)
+            }
+            (None, Deletes::Mirror) if !self.can_move => (Some(self.of_key(key)), false),
+            (None, _) => (None, deletes != Deletes::Keep),
+        };
+        Expansion { writes: Vec::from_iter(write), may_stray }
+    }
+
+    /// A delete with all but the key's columns NULL.
+    pub fn of_key(&self, key: &[u8]) -> Write {
+        let mut cells = vec![json::NULL; self.epoch.schema.columns.len()];
+        self.epoch.schema.key.iter().zip(json::elements(key).skip(1)).for_each(|(index, value)| cells[*index] = value);
+        self.write(key, self.object(&cells), true)
+    }
+
+    /// The record key of a row that the store has, and a write of it where it is. `None` if it has no such key.
+    pub fn of_stored(&self, stored: &Stored) -> Option<(Vec<u8>, Write)> {
+        let zone = self.epoch.stored_zone();
+        let cell = |(column, text): (&crate::schema::Column, &Option<String>)| {
+            text.as_ref()
+                .and_then(|text| record_form(&column.kind, text, &zone))
+                .map_or(Cow::Borrowed(json::NULL), Cow::Owned)
+        };
+        let cells: Vec<_> = self.epoch.schema.columns.iter().zip(&stored.values).map(cell).collect();
+        let values = self.epoch.schema.key.iter().map(|index| &*cells[*index]);
+        let key = values.clone().all(|value| value != json::NULL).then(|| self.layout.key_of(values))?;
+        let mut write = self.write(&key, self.object(&cells), false);
+        if stored.id.is_some() {
+            (write.place.id, write.place.routing) = (stored.id.clone(), stored.routing.clone());
+        }
+        Some((key, write))
+    }
+
+    /// Whether a row that the store has is under the id that its values give.
+    pub fn is_at_own_id(&self, stored: &Stored) -> bool {
+        self.of_stored(stored).is_some_and(|(key, write)| self.write(&key, write.image, false).place.id == stored.id)
+    }
+
+    /// The same row, marked as deleted.
+    pub fn marked(&self, write: Write) -> Write {
+        let mut cells: Vec<_> = json::values(&write.image).collect();
+        cells.last_mut().into_iter().for_each(|mark| *mark = b"1");
+        Write { image: self.object(&cells), ..write }
+    }
+
+    fn is_whole(&self, image: &[u8]) -> bool {
+        let columns = &self.epoch.recorded.schema.columns;
+        json::members(image)
+            .map(|(name, _)| json::text(name))
+            .eq(columns.iter().map(|it| Some(it.name.as_str().into())))
+    }
+
+    fn project(&self, image: &[u8], is_deleted: bool, shed: &[usize]) -> Vec<u8> {
+        let mut cells: Vec<_> = json::values(image).collect();
+        cells.resize(self.epoch.recorded.schema.columns.len(), json::NULL);
+        shed.iter().for_each(|column| cells[self.projection.sources[*column].0] = json::NULL);
+        let mut out = Vec::with_capacity(image.len() + 32);
+        self.projection.write(&cells, &mut out);
+        if self.epoch.layout.deletes == Deletes::Mark {
+            out.pop();
+            out.extend_from_slice(format!(",\"{DELETED}\":{}}}", u8::from(is_deleted)).as_bytes());
+        }
+        out
+    }
+
+    fn object(&self, cells: &[impl AsRef<[u8]>]) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.layout.row_of(&mut out, cells);
+        out
+    }
+
+    fn write(&self, key: &[u8], image: Vec<u8>, is_delete: bool) -> Write {
+        let cells: Vec<_> = json::values(&image).collect();
+        let text = |template: &Template| String::from_utf8_lossy(&template.render(key, &cells)).into_owned();
+        let id = |template: &Template| {
+            let mut id = template.render(key, &cells);
+            fit_id(&mut id, 0, self.max_id_bytes);
+            let salt =
+                |buckets: u8| format!("{:02}:", murmur2::murmur2(&id, murmur2::KAFKA_SEED) % u32::from(buckets.max(1)));
+            id.splice(..0, self.epoch.layout.salt_buckets.map(salt).unwrap_or_default().into_bytes());
+            id
+        };
+        let place = Place {
+            target: self.name.as_ref().map(text),
+            id: self.id.as_ref().map(id),
+            routing: self.routing.as_ref().map(text).filter(|routing| !routing.is_empty()),
+            extra_key: self.extra_key.iter().flat_map(|index| cells[*index].iter().chain(b",")).copied().collect(),
+        };
+        Write { place, image, is_delete }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        schema::ColumnKind,
+        sink::fixtures::{INT, laid_out},
+    };
+
+    /// Each write as `target id` or `-target id`, and a `?` for a possible stray.
+    fn writes(layout: serde_json::Value, before: Option<&str>, after: Option<&str>) -> Result<String, String> {
+        let columns =
+            [("a", ColumnKind::Text { max_chars: 9 }), ("b", INT), ("at", ColumnKind::Timestamp { digits: 0 })];
+        let (sink, target) = laid_out(2, &columns, layout);
+        let mapper = Mapper::new(&*sink, &target.epoch, &Traits::default(), None)?;
+        let (before, after) = (before.map(str::as_bytes), after.map(str::as_bytes));
+        let expansion =
+            mapper.expand(&Change { key: br#"["o","x:%",7]"#, before, after, reread: None, is_swept: false }, &[]);
+        let show = |Write { place, is_delete, .. }: Write| {
+            let id = String::from_utf8(place.id.unwrap()).unwrap();
+            format!("{}{} {id}", if is_delete { "-" } else { "" }, place.target.unwrap_or_default())
+        };
+        Ok(expansion
+            .writes
+            .into_iter()
+            .map(show)
+            .chain(expansion.may_stray.then(|| "?".into()))
+            .collect::<Vec<_>>()
+            .join(", "))
+    }
+
+    const JANUARY: &str = r#"{"a":"x:%","b":7,"at":"2025-01-31T15:59:59Z"}"#;
+    const FEBRUARY: &str = r#"{"a":"x:%","b":7,"at":"2025-01-31T16:00:00Z"}"#;
+
+    #[test]
+    fn a_row_that_moves_is_deleted_where_it_was() {
+        let layout = || json!({"to": "t_{at:%Y%m}", "timeZone": "+08:00", "key": "{a}:{b:03}"});
+        assert_eq!(
+            writes(layout(), Some(JANUARY), Some(FEBRUARY)).unwrap(),
+            "-t_202501 x%3A%25:007, t_202502 x%3A%25:007"
+        );
+        assert_eq!(writes(layout(), Some(JANUARY), Some(JANUARY)).unwrap(), "t_202501 x%3A%25:007");
+        assert_eq!(writes(layout(), Some(r#"{"a":"x:%","b":7}"#), None).unwrap(), "?");
+    }
+
+    #[test]
+    fn a_key_template_that_could_give_two_rows_one_key_is_refused() {
+        for (key, expected) in [("k:{a}", "lacks column b"), ("{a}{b}", "touch"), ("{_key}:{c}", "no column c")] {
+            assert!(writes(json!({"key": key}), None, Some(JANUARY)).unwrap_err().contains(expected), "{key}");
+        }
+    }
+}

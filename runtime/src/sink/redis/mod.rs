@@ -1,0 +1,99 @@
+//! Redis and Valkey, standalone or as a cluster.
+//!
+//! A script compares versions and writes in one step. A row's version is part of its value, and a deleted row's is kept
+//! for a while under a second key in the same slot. A key counts as a row only if its value gives that key again, so
+//! other keys that match a target's pattern are never touched.
+
+mod commands;
+mod connection;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redis::cmd;
+use syncline_crds::{RedisValue, SyncPipeline, report::Problem};
+
+use self::{commands::Commands, connection::Connection};
+use super::{Cursor, Encoder, Failure, Mapper, Request, Sink, Standing, Stored, Target, Traits, Wanted};
+use crate::config::Config;
+
+const KEYS_PER_SCAN: usize = 5000;
+
+pub struct Redis {
+    connection: Connection,
+    ttl: Option<Duration>,
+}
+
+impl Redis {
+    pub fn new(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::Redis) -> Result<Self, Problem> {
+        Ok(Self { connection: Connection::new(config, sink, spec)?, ttl: spec.ttl.map(|ttl| ttl.0) })
+    }
+}
+
+/// Stands for the target, so that an emptied server is noticed.
+fn marker(target: &Target) -> String {
+    format!("syncline:target:{}", target.name)
+}
+
+#[async_trait]
+impl Sink for Redis {
+    fn channel(&self, _: &Target) -> String {
+        String::new()
+    }
+
+    fn name_of(&self, target: &str) -> String {
+        target.to_owned()
+    }
+
+    fn has_targets(&self) -> bool {
+        false
+    }
+
+    fn rows_expire(&self) -> bool {
+        self.ttl.is_some()
+    }
+
+    fn encoder(&self, target: &Target) -> Box<dyn Encoder> {
+        Box::new(Commands::new(target, target.epoch.layout.value == RedisValue::Hash))
+    }
+
+    async fn ping(&self) -> Result<(), Failure> {
+        self.connection.query(&cmd("PING")).await
+    }
+
+    async fn check(&self, _: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
+        commands::read(&self.connection, &[b"syncline:check".to_vec()]).await.map(|_| Vec::new())
+    }
+
+    async fn write(&self, request: &Request) -> Result<Vec<(usize, Failure)>, Failure> {
+        commands::write(&self.connection, &request.body, self.ttl).await.map(|()| Vec::new())
+    }
+
+    async fn survey(&self, target: &Target) -> Result<Standing, Failure> {
+        let exists = self.connection.query(cmd("EXISTS").arg(marker(target))).await?;
+        Ok(if exists { Standing::Ready } else { Standing::Missing })
+    }
+
+    async fn prepare(&self, target: &Target) -> Result<bool, Failure> {
+        self.connection.query(cmd("SET").arg(marker(target)).arg(1)).await.map(|()| true)
+    }
+
+    async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+        let keys = self.connection.scan(&target.name, KEYS_PER_SCAN, cursor).await?;
+        let mapper = Mapper::new(self, &target.epoch, &Traits::default(), None).map_err(Failure::Refused)?;
+        let values = commands::read(&self.connection, &keys).await?;
+        let rows = values.into_iter().filter_map(|value| value.into_row(target));
+        Ok(rows.filter(|row| mapper.is_at_own_id(row)).collect())
+    }
+
+    async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+        let keys: Vec<_> = wanted.iter().filter_map(|it| it.id.clone()).collect();
+        let values = commands::read(&self.connection, &keys).await?;
+        Ok(values.into_iter().filter_map(|value| value.into_row(target)).collect())
+    }
+
+    async fn drop_target(&self, target: &Target, older_than: u64) -> Result<(), Failure> {
+        self.sweep(target, older_than).await?;
+        self.connection.query(cmd("DEL").arg(marker(target))).await
+    }
+}

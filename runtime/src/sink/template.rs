@@ -1,0 +1,146 @@
+//! A template fitted to one schema. As a row's id, it never gives two keys the same text.
+
+use std::io::Write;
+
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use sha2::{Digest, Sha256};
+use syncline_crds::template::{Format, Piece};
+
+use super::SinkEpoch;
+use crate::{json, schema::ColumnKind};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub struct Template {
+    parts: Vec<Part>,
+    merged: bool,
+    zone: TimeZone,
+}
+
+enum Part {
+    Text(String),
+    Key,
+    /// Where the value holds the separator that follows it, that is escaped.
+    Column {
+        index: usize,
+        format: Format,
+        separator: Option<char>,
+    },
+}
+
+impl Template {
+    pub fn new(pieces: &[Piece], epoch: &SinkEpoch) -> Result<Self, String> {
+        let part = |piece: &Piece| match piece {
+            Piece::Column { name, format } => {
+                let index =
+                    epoch.schema.position(name).ok_or(format!("the sink has no column {name} for its template"))?;
+                match (format, &epoch.schema.columns[index].kind) {
+                    (Format::Date(_), kind) if !kind.is_date() => {
+                        Err(format!("column {name} is no date, so it takes no format"))
+                    }
+                    (Format::Padded(_), ColumnKind::Integer { .. }) | (Format::Plain | Format::Date(_), _) => {
+                        Ok(Part::Column { index, format: format.clone(), separator: None })
+                    }
+                    _ => Err(format!("column {name} is no integer, so it can't be padded")),
+                }
+            }
+            Piece::Text(text) => Ok(Part::Text(text.clone())),
+            _ => Ok(Part::Key),
+        };
+        let zone = epoch.datetime_zone().unwrap_or(TimeZone::UTC);
+        Ok(Self { parts: pieces.iter().map(part).collect::<Result<_, _>>()?, merged: epoch.merged, zone })
+    }
+
+    pub fn of_id(pieces: &[Piece], epoch: &SinkEpoch) -> Result<Self, String> {
+        let mut template = Self::new(pieces, epoch)?;
+        let names_whole = |column: &usize| {
+            template.parts.iter().any(|part| match part {
+                Part::Column { index, format, .. } => index == column && !matches!(format, Format::Date(_)),
+                other => matches!(other, Part::Key),
+            })
+        };
+        if let Some(column) = epoch.schema.key.iter().find(|column| !names_whole(column)) {
+            return Err(format!(
+                "the key template lacks column {}, so different rows could get one key. Add it, or choose another key \
+                 with spec.tables[].key",
+                epoch.schema.columns[*column].name
+            ));
+        }
+        let last_value = template.parts.iter().rposition(|part| !matches!(part, Part::Text(_))).unwrap_or(0);
+        for at in 0..last_value {
+            let next = if let Part::Text(text) = &template.parts[at + 1] { text.chars().next() } else { None };
+            match (&mut template.parts[at], next) {
+                (Part::Text(_) | Part::Column { format: Format::Date(_), .. }, _) | (Part::Key, Some(_)) => {}
+                (Part::Column { separator, .. }, Some(_)) => *separator = next,
+                (_, None) => {
+                    return Err("two values in the key template touch: put a character such as : between them".into());
+                }
+            }
+        }
+        Ok(template)
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
+        self.parts.iter().filter_map(|part| if let Part::Column { index, .. } = part { Some(*index) } else { None })
+    }
+
+    /// NULL, and a date that the calendar lacks, are written as `null`.
+    pub fn render(&self, key: &[u8], cells: &[&[u8]]) -> Vec<u8> {
+        let mut out = Vec::new();
+        for part in &self.parts {
+            match part {
+                Part::Text(text) => out.extend_from_slice(text.as_bytes()),
+                Part::Key => write_key(&mut out, key, self.merged),
+                Part::Column { index, format, separator } => {
+                    let text = json::text(cells[*index]).and_then(|text| self.formatted(&text, format));
+                    write_escaped(&mut out, text.as_deref().unwrap_or("null"), *separator);
+                }
+            }
+        }
+        out
+    }
+
+    fn formatted(&self, text: &str, format: &Format) -> Option<String> {
+        match format {
+            Format::Plain => Some(text.into()),
+            Format::Padded(width) => Some(format!("{:0width$}", text.parse::<i128>().ok()?)),
+            Format::Date(format) => {
+                let local =
+                    text.parse().map(|at: Timestamp| self.zone.to_datetime(at)).or_else(|_| text.parse::<DateTime>());
+                jiff::fmt::strtime::format(format, local.ok()?).ok()
+            }
+        }
+    }
+}
+
+fn write_escaped(out: &mut Vec<u8>, text: &str, separator: Option<char>) {
+    for character in text.chars() {
+        let mut buffer = [0; 4];
+        let bytes = character.encode_utf8(&mut buffer).as_bytes();
+        if separator.is_some_and(|separator| character == separator || character == '%') {
+            bytes.iter().for_each(|byte| write!(out, "%{byte:02X}").expect("a Vec takes every write"));
+        } else {
+            out.extend_from_slice(bytes);
+        }
+    }
+}
+
+/// The key's values, percent-escaped and joined by `:`, after the origin if the target is merged.
+pub fn write_key(out: &mut Vec<u8>, key: &[u8], merged: bool) {
+    for (position, value) in json::elements(key).skip(usize::from(!merged)).enumerate() {
+        if position > 0 {
+            out.push(b':');
+        }
+        out.extend(percent_encode(json::text(value).unwrap_or_default().as_bytes(), ESCAPED).flat_map(str::bytes));
+    }
+}
+
+/// Replaces the id that begins at `start` with its hash if it is empty or too long.
+pub fn fit_id(out: &mut Vec<u8>, start: usize, max_bytes: usize) {
+    if !(1..=max_bytes).contains(&(out.len() - start)) {
+        // No escaped id holds a `#`, so a hash never stands for another key.
+        let hash = format!("#{}", hex::encode(Sha256::digest(&out[start..])));
+        out.splice(start.., hash.into_bytes());
+    }
+}

@@ -1,0 +1,70 @@
+//! Who runs a MySQL server, which decides how its settings are changed and how long it keeps its binlog.
+
+use std::collections::HashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Provider {
+    Own,
+    Rds,
+    Aurora,
+    Alibaba,
+}
+
+impl Provider {
+    pub fn detect(settings: &HashMap<String, String>, address: &str) -> Self {
+        if settings.contains_key("aurora_version") {
+            Self::Aurora
+        } else if settings.get("basedir").is_some_and(|dir| dir.contains("/rdsdbbin/")) {
+            Self::Rds
+        } else if settings.contains_key("rds_release_date") || address.contains(".rds.aliyuncs.com:") {
+            Self::Alibaba
+        } else {
+            Self::Own
+        }
+    }
+
+    pub fn fix(self, name: &str, value: &str) -> String {
+        match (self, name) {
+            (Self::Own, "log_bin") => "remove skip-log-bin from its configuration, and restart it".into(),
+            (Self::Own, "log_replica_updates") => format!("set {name}={value} in its configuration, and restart it"),
+            (Self::Own, _) => format!("SET PERSIST {name} = '{value}';"),
+            (Self::Rds, "log_bin") => "set its backup retention period to 1 day or more, which turns the binlog on".into(),
+            (Self::Rds, _) => format!("set {name} to {value} in its DB parameter group, and reboot it"),
+            (Self::Aurora, "log_bin") => {
+                "use the cluster's writer endpoint, set binlog_format to ROW in its DB cluster parameter group, and reboot"
+                    .into()
+            }
+            (Self::Aurora, _) => format!("set {name} to {value} in its DB cluster parameter group, and reboot the writer"),
+            (Self::Alibaba, "log_bin" | "log_replica_updates") => "use the primary instance's endpoint".into(),
+            (Self::Alibaba, _) => format!("set {name} to {value} on the instance's Parameters page"),
+        }
+    }
+
+    /// How to keep a week of binlog.
+    pub fn retention_fix(self) -> String {
+        match self {
+            Self::Own => "SET PERSIST binlog_expire_logs_seconds = 604800;".into(),
+            Self::Rds | Self::Aurora => "CALL mysql.rds_set_configuration('binlog retention hours', 168);".into(),
+            Self::Alibaba => "raise the local log retention on the instance's Backup and Restoration page".into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_provider_is_told_its_own_fix() {
+        let cases = [
+            (("aurora_version", "3.08.0"), "DB cluster parameter group"),
+            (("basedir", "/rdsdbbin/mysql-8.0.39.R1/"), "its DB parameter group"),
+            (("rds_release_date", "20240930"), "Parameters page"),
+            (("basedir", "/usr/"), "SET PERSIST binlog_format = 'ROW';"),
+        ];
+        for ((name, value), expected) in cases {
+            let fix = Provider::detect(&[(name.into(), value.into())].into(), "db:3306").fix("binlog_format", "ROW");
+            assert!(fix.contains(expected), "{fix}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Reads the rows that refer to certain dimension rows, a page at a time.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Bound, Chunk, Failure, KeyRange, Reading, Selection, Selector,
+    key_value::{KeyType, KeyValue},
+};
+use crate::{json, source::quote};
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Matching {
+    pub columns: Vec<String>,
+    /// Keys of the dimension's records, with a value for each of the columns.
+    pub keys: Vec<String>,
+    /// The rows up to here, in the order of the table's own key, are done.
+    pub after: Option<Bound>,
+}
+
+impl Selector {
+    pub(super) fn matching(&self, Matching { columns, keys, .. }: &Matching) -> String {
+        let schema = &self.definition.schema;
+        let equality = |(name, value): (&String, &[u8])| {
+            let kind = &schema.columns[schema.position(name)?].kind;
+            let value = KeyValue::from_json(str::from_utf8(value).ok()?, kind)?;
+            Some(format!("{} = {}", quote(name), value.literal(&KeyType { kind, charset: None, collation: None })))
+        };
+        let all = |key: &String| {
+            let parts = columns.iter().zip(json::elements(key.as_bytes()).skip(1)).map(equality);
+            parts.collect::<Option<Vec<_>>>().map(|parts| parts.join(" AND "))
+        };
+        keys.iter().filter_map(all).chain(["FALSE".into()]).collect::<Vec<_>>().join(" OR ")
+    }
+}
+
+impl Reading<'_> {
+    /// Up to about `rows` rows, and where they end unless they are the last.
+    pub fn read_matching(&mut self, matching: &Matching, rows: u64) -> Result<(Chunk, Option<Bound>), Failure> {
+        let selector = self.selector.with_any_index();
+        let mut reading = Reading { connection: self.connection, selector: &selector, ..*self };
+        let mut range = KeyRange { after: matching.after.clone(), through: None };
+        let rest = format!("({}) AND {}", selector.matching(matching), selector.within(&range));
+        range.through = reading
+            .bounds(&format!("{} {} LIMIT {}, 1", selector.bounds(&rest), selector.order(false), rows - 1))?
+            .pop();
+        Ok((reading.read(&Selection::Matching(matching.clone(), range.clone()))?, range.through))
+    }
+}

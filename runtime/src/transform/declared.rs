@@ -1,0 +1,55 @@
+//! The types that a manifest can declare for a new column, and the check that a value is of its column's type.
+
+use jiff::tz::TimeZone;
+
+use crate::{json, schema::ColumnKind, value::record_form};
+
+pub fn kind(declared: &str) -> Result<ColumnKind, String> {
+    let lower = declared.to_lowercase();
+    let mut parts = lower.split(['(', ',', ')']).map(str::trim).filter(|part| !part.is_empty());
+    let (name, sizes) = (parts.next(), parts.map(str::parse).collect::<Result<Vec<u16>, _>>());
+    Ok(match (name.unwrap_or_default(), sizes.as_deref()) {
+        ("bigint", Ok([])) => ColumnKind::Integer { bytes: 8, unsigned: false },
+        ("boolean", Ok([])) => ColumnKind::Integer { bytes: 1, unsigned: false },
+        ("double", Ok([])) => ColumnKind::Double,
+        ("decimal", Ok(&[precision @ 1..=65, scale])) if scale <= precision => {
+            ColumnKind::Decimal { precision: precision as u8, scale: scale as u8 }
+        }
+        ("varchar", Ok(&[chars @ (1..)])) => ColumnKind::Text { max_chars: chars.into() },
+        ("text", Ok([])) => ColumnKind::Text { max_chars: u32::MAX.into() },
+        ("date", Ok([])) => ColumnKind::Date,
+        ("datetime", Ok([])) => ColumnKind::DateTime { digits: 6 },
+        ("timestamp", Ok([])) => ColumnKind::Timestamp { digits: 6 },
+        _ => {
+            return Err(format!(
+                "`{declared}` is no type: write bigint, boolean, double, decimal(p,s), varchar(n), text, date, datetime \
+                 or timestamp"
+            ));
+        }
+    })
+}
+
+/// The value's JSON, if a column of this kind can hold it. A decimal with too many digits is rounded.
+pub fn conform(kind: &ColumnKind, text: &str) -> Option<Vec<u8>> {
+    let value = record_form(kind, text, &TimeZone::UTC)?;
+    let text = json::text(&value)?.into_owned();
+    let whole = |bits: u8, unsigned: bool| {
+        let range = if unsigned { 0..1i128 << bits } else { -(1 << (bits - 1))..1 << (bits - 1) };
+        text.parse().is_ok_and(|number| range.contains(&number))
+    };
+    let fits = match kind {
+        ColumnKind::Integer { bytes, unsigned } => whole(bytes * 8, *unsigned),
+        ColumnKind::Bit { bits } => whole(*bits, true),
+        ColumnKind::Year => whole(12, true),
+        ColumnKind::Text { max_chars } => text.chars().count() as u64 <= *max_chars,
+        ColumnKind::Decimal { precision, scale } => {
+            let (digits, fraction) = text.split_once('.').unwrap_or((&text, ""));
+            if fraction.len() > usize::from(*scale) {
+                return conform(kind, &format!("{:.*}", usize::from(*scale), text.parse::<f64>().ok()?));
+            }
+            digits.trim_start_matches(['-', '0']).len() <= usize::from(precision - scale)
+        }
+        _ => true,
+    };
+    fits.then_some(value)
+}

@@ -1,0 +1,181 @@
+//! Shapes a table's rows before they reach Kafka: lookups, filter, computed columns, function, and then projection.
+//!
+//! The same row and the same dimension rows always give the same bytes. A key is never changed, so a shaped row can
+//! still be read again from the source. No fault's text holds a row's value.
+
+mod build;
+mod declared;
+mod dimension;
+mod expression;
+mod function;
+mod projection;
+#[cfg(test)]
+mod tests;
+
+use std::{borrow::Cow, collections::HashMap};
+
+use serde::{Deserialize, Serialize};
+use syncline_crds::report::Problem;
+
+pub use self::{
+    build::digest,
+    dimension::{Dimensions, table_of},
+    projection::{HashKey, Projection, check_hidden},
+};
+use self::{
+    expression::Expression,
+    function::{Function, Signature},
+};
+use crate::{
+    json,
+    schema::{ColumnKind, Schema},
+};
+
+pub enum Fault {
+    /// The manifest does not fit the table. The field, the cause and the fix.
+    Invalid(String),
+    /// This row can't be shaped.
+    Row(String),
+    /// A dimension is no longer as its definition says, so the transform must be built again.
+    DimensionChanged,
+    Source(Problem),
+}
+
+impl From<Problem> for Fault {
+    fn from(problem: Problem) -> Self {
+        Self::Source(problem)
+    }
+}
+
+impl Fault {
+    pub fn into_problem(self, table: &impl std::fmt::Display) -> Problem {
+        match self {
+            Self::Invalid(cause) => Problem::stalled("InvalidTransform", format!("table {table}: {cause}")),
+            Self::Row(cause) => Problem::stalled(
+                "TransformFailed",
+                format!(
+                    "table {table} has rows that are held back: {cause}. Mend those rows, which `syncline verify` lists, \
+                     or the transform"
+                ),
+            ),
+            Self::DimensionChanged => {
+                Problem::transient("DimensionChanged", format!("a table that table {table} looks up has changed"))
+            }
+            Self::Source(problem) => problem,
+        }
+    }
+}
+
+/// What a transform makes of a table.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shape {
+    /// Differs between two transforms that may give different rows.
+    pub digest: String,
+    pub schema: Schema,
+    /// The columns whose values, or whose row's presence, may change with a dimension's.
+    pub looked_up: Vec<String>,
+}
+
+/// What the transforms of one source's tables share.
+#[derive(Default)]
+pub struct Workshop {
+    pub dimensions: Dimensions,
+    /// By the module's digest.
+    functions: HashMap<String, Function>,
+}
+
+pub struct Join {
+    pub dimension: usize,
+    /// The row's columns that make up the dimension's key.
+    pub own: Vec<usize>,
+    /// The dimension's columns that the row gains.
+    taken: Vec<usize>,
+}
+
+pub struct Transform {
+    pub shape: Shape,
+    pub joins: Vec<Join>,
+    filter: Option<Expression>,
+    computed: Vec<(String, Expression, ColumnKind)>,
+    function: Option<(String, Signature)>,
+    projection: Projection,
+    /// Whether a dimension's change can take a row out of the filter.
+    pub filters_on_lookups: bool,
+}
+
+impl Transform {
+    /// Appends the shaped row. False, with nothing appended, if the row is left out.
+    pub fn apply(&self, workshop: &mut Workshop, image: &[u8], out: &mut Vec<u8>) -> Result<bool, Fault> {
+        let mut cells: Vec<Cow<'_, [u8]>> = Vec::with_capacity(self.projection.sources.len() + 8);
+        cells.extend(json::values(image).map(Cow::Borrowed));
+        for join in &self.joins {
+            let key = join.key(&workshop.dimensions, &cells);
+            let row = key.map(|key| workshop.dimensions.get(join.dimension, &key)).transpose()?.flatten();
+            let found: Vec<_> = row.iter().flat_map(|row| json::values(row)).collect();
+            cells.extend(
+                join.taken.iter().map(|index| found.get(*index).map_or(json::NULL.into(), |it| it.to_vec().into())),
+            );
+        }
+        let failed = |field: &str, cause: String| Fault::Row(format!("{field} failed, since {cause}"));
+        if let Some(filter) = &self.filter
+            && !filter.holds(&cells).map_err(|cause| failed("the filter", cause))?
+        {
+            return Ok(false);
+        }
+        for (name, expression, kind) in &self.computed {
+            cells.push(
+                expression.compute(&cells, kind).map_err(|cause| failed(&format!("column {name}"), cause))?.into(),
+            );
+        }
+        if let Some((module, signature)) = &self.function {
+            let function = workshop.functions.get_mut(module).expect("it was loaded with the transform");
+            if !function.apply(signature, &mut cells).map_err(|cause| failed("the function", cause))? {
+                return Ok(false);
+            }
+        }
+        self.projection.write(&cells, out);
+        Ok(true)
+    }
+
+    /// Reads the dimension rows that these images need, many at a time.
+    pub fn prefetch<'a>(
+        &self,
+        workshop: &mut Workshop,
+        images: impl Iterator<Item = &'a [u8]> + Clone,
+    ) -> Result<(), Fault> {
+        for join in &self.joins {
+            let needed = join.own.iter().max().map_or(0, |last| last + 1);
+            let cells = images.clone().map(|image| json::values(image).take(needed).collect::<Vec<_>>());
+            let keys: Vec<_> = cells.filter_map(|cells| join.key(&workshop.dimensions, &cells)).collect();
+            workshop.dimensions.prefetch(join.dimension, keys.into_iter())?;
+        }
+        Ok(())
+    }
+
+    /// Appends a row that has only the key's columns, under their new names.
+    pub fn key_row(&self, out: &mut Vec<u8>, key: &[u8]) {
+        self.projection.layout.key_row(out, key);
+    }
+
+    pub fn can_leave_out(&self) -> bool {
+        self.filter.is_some() || self.function.is_some()
+    }
+
+    /// The name under which a sink has every row's value of this column of the source, unchanged.
+    pub fn passes(&self, column: usize) -> Option<&str> {
+        let position = self.projection.sources.iter().position(|source| *source == (column, None))?;
+        (!self.can_leave_out()).then(|| self.shape.schema.columns[position].name.as_str())
+    }
+}
+
+impl Join {
+    /// `None` if a part is NULL, which matches nothing.
+    fn key(&self, dimensions: &Dimensions, cells: &[impl AsRef<[u8]>]) -> Option<Vec<u8>> {
+        let values = self.own.iter().map(|index| cells[*index].as_ref());
+        values
+            .clone()
+            .all(|value| value != json::NULL)
+            .then(|| dimensions[self.dimension].selector.layout.key_of(values))
+    }
+}

@@ -1,0 +1,97 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    config::Manifest,
+    schema::{Column, Origin},
+};
+
+const ROW: &str = r#"{"id":7,"n":3,"price":"2.50","note":"é","at":"2025-01-31T08:00:00"}"#;
+
+/// The shaped row, `None` if it is left out, or the fault's text.
+fn shape(mut entry: Value, row: &str) -> Result<Option<Value>, String> {
+    entry["from"] = "db.t".into();
+    let spec = json!({
+        "sources": [], "tables": [entry], "kafka": {"bootstrapServers": []},
+        "hashKey": {"secretKeyRef": {"name": "s", "key": "k"}},
+    });
+    let pipeline =
+        json!({"apiVersion": "syncline.dev/v1alpha1", "kind": "SyncPipeline", "metadata": {"name": "p"}, "spec": spec});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"k": "0123456789abcdef"}});
+    let config = Manifest::parse(&format!("{secret}\n---\n{pipeline}"), Default::default()).unwrap().resolve();
+    let kinds = [("id", "bigint"), ("n", "bigint"), ("price", "decimal(9,2)"), ("note", "text"), ("at", "datetime")];
+    let columns =
+        kinds.map(|(name, kind)| Column { name: name.into(), kind: declared::kind(kind).unwrap(), nullable: true });
+    let origin = Origin { source: "shop".into(), database: "db".into(), table: "t".into() };
+    let (schema, workshop, mut out) =
+        (Schema { columns: columns.into(), key: vec![0] }, &mut Workshop::default(), Vec::new());
+    let is_kept = Transform::new(&config, workshop, &config.pipeline.spec.tables[0], &origin, &schema)
+        .and_then(|transform| transform.apply(workshop, row.as_bytes(), &mut out))
+        .map_err(|fault| fault.into_problem(&"db.t").message)?;
+    Ok(is_kept.then(|| serde_json::from_slice(&out).unwrap()))
+}
+
+fn compute(kind: &str, expression: &str, row: &str) -> Result<Value, String> {
+    let computed = json!({"columns": {"computed": [{"name": "x", "type": kind, "expression": expression}]}});
+    shape(computed, row).map(|row| row.unwrap()["x"].take())
+}
+
+#[test]
+fn columns_are_chosen_masked_and_renamed() {
+    let columns = json!({"include": ["N", "note"], "mask": {"n": "Hash", "note": "Redact"}, "rename": {"id": "key"}});
+    // printf 3 | openssl dgst -sha256 -hmac 0123456789abcdef
+    let hash = "2daa7445eadd517308fd7c021a2e36b31558b461a050a579290215c3f7d20797";
+    assert_eq!(shape(json!({"columns": columns}), ROW), Ok(Some(json!({"key": 7, "n": hash, "note": "***"}))));
+}
+
+#[test]
+fn a_computed_value_takes_its_declared_type() {
+    let cases = [
+        ("decimal(9,2)", "row.price * double(row.n) / 7.0", json!("1.07")),
+        ("boolean", "row['n'] > 2 && row.note in ['é']", json!(1)),
+        ("varchar(9)", "(row.note + 'x').upperAscii()", json!("éX")),
+        ("date", "row.at + duration('24h')", json!("2025-02-01")),
+        ("bigint", "[1, 2, 3].filter(it, it < row.n).size()", json!(2)),
+    ];
+    for (kind, expression, expected) in cases {
+        assert_eq!(compute(kind, expression, ROW), Ok(expected), "{expression}");
+    }
+}
+
+#[test]
+fn null_behaves_as_in_sql_unless_the_expression_looks_for_it() {
+    let row = ROW.replace("\"n\":3", "\"n\":null");
+    assert_eq!(compute("bigint", "row.n + 1", &row), Ok(Value::Null));
+    assert_eq!(compute("bigint", "row.n == null ? 0 : row.n", &row), Ok(json!(0)));
+    assert_eq!(shape(json!({"filter": "row.n > 0"}), &row), Ok(None));
+}
+
+#[test]
+fn a_bad_entry_is_refused_with_its_position_or_its_fix() {
+    let cases = [
+        (json!({"filter": "row.n >"}), "filter: at 1:8,"),
+        (json!({"filter": "row.n > 1 &&\n row.nte == ''"}), "filter: at 2:5, the row has no column nte"),
+        (json!({"filter": "row.note == paid"}), "at 1:13, `paid` means nothing"),
+        (json!({"filter": "true && row.note.shout() == ''"}), "there is no function shout"),
+        (json!({"filter": "row.price * row.n > 1.0"}), "convert one with"),
+        (json!({"filter": "row.n"}), "not true or false"),
+        (json!({"filter": "(".repeat(2000) + &")".repeat(2000)}), "filter: at "),
+        (json!({"columns": {"mask": {"id": "Redact"}}}), "id is part of the key"),
+        (json!({"columns": {"exclude": ["phone"]}}), "there is no column phone"),
+        (json!({"columns": {"rename": {"n": "Note"}}}), "can't be renamed to `Note`"),
+        (json!({"columns": {"computed": [{"name": "x", "type": "money", "expression": "1"}]}}), "`money` is no type"),
+    ];
+    for (entry, expected) in cases {
+        let cause = shape(entry, ROW).unwrap_err();
+        assert!(cause.contains(expected), "{cause}");
+    }
+}
+
+#[test]
+fn a_failing_row_is_not_quoted() {
+    let row = ROW.replace("é", "s3cret");
+    for (kind, expression) in [("bigint", "int(row.note)"), ("varchar(2)", "row.note"), ("bigint", "1 / (row.n - 3)")] {
+        let cause = compute(kind, expression, &row).unwrap_err();
+        assert!(cause.contains("column x failed") && !cause.contains("s3cret"), "{cause}");
+    }
+}

@@ -1,0 +1,218 @@
+//! One table's rows in one sink, and how they differ from what the source calls for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::tz::TimeZone;
+use syncline_crds::Deletes;
+use tokio::runtime::Handle;
+
+use super::source::{Key, Rows};
+use crate::{
+    config::Config,
+    json,
+    log::state::Epoch,
+    schema::{Column, ColumnKind},
+    sink::{Change, Cursor, Dates, Failure, Mapper, Sink, SinkEpoch, Standing, Stored, Target, Wanted, Write, stored},
+    transform::HashKey,
+    value::record_form,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Difference {
+    Missing,
+    Extra,
+    /// In these columns.
+    Different(Vec<String>),
+    /// The transform or the layout fails on the row.
+    Unshaped,
+}
+
+/// A row that the sink has, and the target that has it.
+#[derive(Clone, PartialEq)]
+pub struct Found(pub String, pub Stored);
+
+/// A target's name, and the row's id there.
+pub type Address = (String, Option<Vec<u8>>);
+
+pub struct Replica<'a> {
+    pub name: &'a str,
+    sink: &'a dyn Sink,
+    runtime: &'a Handle,
+    target: Target,
+    mapper: Mapper,
+    zone: TimeZone,
+    /// By name, whether each target that has come up exists.
+    pub exists: BTreeMap<String, bool>,
+}
+
+impl<'a> Replica<'a> {
+    /// `None` if the sink does not take the table. `slices` are the targets that a routed table is known to have.
+    pub fn open(
+        config: &Config,
+        (spec, sink): (&'a syncline_crds::Sink, &'a dyn Sink),
+        runtime: &'a Handle,
+        epoch: &Epoch,
+        slices: Vec<String>,
+    ) -> Result<Option<Self>, Failure> {
+        let epoch = SinkEpoch::new(epoch.clone(), spec);
+        if epoch.layout.skipped {
+            return Ok(None);
+        }
+        let mut target = Target::new(sink, &epoch);
+        let names = if epoch.is_routed() { slices } else { vec![target.name.clone()] };
+        if let Some(first) = names.first() {
+            target.traits = runtime.block_on(sink.traits(&target.named(first))).unwrap_or_default();
+        }
+        let key = epoch.layout.hash_key.as_ref().map(|_| HashKey::of(config)).transpose()?;
+        let mapper = Mapper::new(sink, &epoch, &target.traits, key).map_err(Failure::Refused)?;
+        let mut replica = Self {
+            name: &spec.name,
+            sink,
+            runtime,
+            target,
+            mapper,
+            zone: epoch.stored_zone(),
+            exists: BTreeMap::new(),
+        };
+        names.iter().try_for_each(|name| replica.has_target(name).map(drop))?;
+        Ok(Some(replica))
+    }
+
+    pub fn is_routed(&self) -> bool {
+        self.target.epoch.is_routed()
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.target.epoch.merged
+    }
+
+    fn has_target(&mut self, name: &str) -> Result<bool, Failure> {
+        if let Some(exists) = self.exists.get(name) {
+            return Ok(*exists);
+        }
+        // A target that Syncline could not write can still be read.
+        let exists = match self.runtime.block_on(self.sink.survey(&self.target.named(name))) {
+            Err(failure @ Failure::Unavailable(_)) => return Err(failure),
+            standing => standing != Ok(Standing::Missing) || !self.sink.has_targets(),
+        };
+        Ok(*self.exists.entry(name.into()).or_insert(exists))
+    }
+
+    /// The write that the row calls for, and its target's name.
+    fn expected(&self, key: &[u8], row: &[u8]) -> Option<(String, Write)> {
+        let change = Change { key, before: None, after: Some(row), reread: None, is_swept: true };
+        let write = self.mapper.expand(&change, &[]).writes.pop()?;
+        let name = write.place.target.as_ref().map(|name| self.target.routed_name(self.sink, name).ok());
+        Some((name.unwrap_or_else(|| Some(self.target.name.clone()))?, write))
+    }
+
+    pub fn address(&self, key: &[u8], row: &[u8]) -> Option<Address> {
+        self.expected(key, row).map(|(name, write)| (name, write.place.id))
+    }
+
+    /// What the sink has at these addresses, by key.
+    pub fn fetch<'k>(
+        &mut self,
+        addresses: impl Iterator<Item = (&'k Key, Address)>,
+    ) -> Result<HashMap<Key, Vec<Found>>, Failure> {
+        let mut by_target = BTreeMap::<_, BTreeSet<_>>::new();
+        addresses.for_each(|(key, (name, id))| _ = by_target.entry(name).or_default().insert((key.clone(), id)));
+        let mut found = HashMap::<_, Vec<_>>::new();
+        for (name, wanted) in by_target {
+            let wanted: Vec<_> = wanted.into_iter().map(|(key, id)| Wanted { key, id }).collect();
+            let exists = self.has_target(&name)?;
+            for wanted in wanted.chunks(2000).filter(|_| exists) {
+                for row in self.runtime.block_on(self.sink.fetch(&self.target.named(&name), wanted))? {
+                    let (Some(key), row) = (self.key_of(&row), Found(name.clone(), row)) else { continue };
+                    let rows = found.entry(key).or_default();
+                    rows.extend((!rows.contains(&row)).then_some(row));
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn scan(&self, name: &str, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+        self.runtime.block_on(self.sink.scan(&self.target.named(name), cursor))
+    }
+
+    pub fn key_of(&self, row: &Stored) -> Option<Key> {
+        self.mapper.of_stored(row).map(|(key, _)| key)
+    }
+
+    /// Whether a row that the source lacks may be there.
+    fn may_outlive(&self, row: &Stored) -> bool {
+        self.target.epoch.layout.deletes == Deletes::Keep || row.is_marked(&self.target)
+    }
+
+    /// `None` if the sink is right about this key.
+    pub fn difference(&self, key: &Key, source: &Rows, found: &[Found]) -> Option<Difference> {
+        let Some(row) = source.get(key) else {
+            return found.iter().any(|Found(_, row)| !self.may_outlive(row)).then_some(Difference::Extra);
+        };
+        let Some((name, write)) = row.as_ref().and_then(|row| self.expected(key, row)) else {
+            return Some(Difference::Unshaped);
+        };
+        let (own, others): (Vec<_>, Vec<_>) = found.iter().partition(|found| self.is_at(found, &name, &write));
+        let Some(Found(_, stored)) = own.first() else {
+            // A routed target that is not there was removed on purpose, and expired rows are meant to be gone.
+            let is_excused = (self.is_routed() && self.exists.get(&name) == Some(&false)) || self.sink.rows_expire();
+            let moved = (!others.is_empty()).then(|| Difference::Different(vec!["its place".into()]));
+            return moved.or((!is_excused).then_some(Difference::Missing));
+        };
+        let columns = self.target.epoch.schema.columns.iter().zip(json::values(&write.image)).zip(&stored.values);
+        let wrong = columns.filter(|((column, value), text)| !self.is_same(column, value, text.as_deref()));
+        let wrong: Vec<_> = wrong.map(|((column, _), _)| column.name.clone()).collect();
+        if wrong.is_empty() {
+            (!others.is_empty()).then_some(Difference::Extra)
+        } else {
+            Some(Difference::Different(wrong))
+        }
+    }
+
+    /// Whether the source lacks the row, or has it belong elsewhere.
+    pub fn is_stranger(&self, key: &Key, source: &Rows, found: &Found) -> bool {
+        match source.get(key) {
+            Some(row) => row
+                .as_ref()
+                .and_then(|row| self.expected(key, row))
+                .is_some_and(|(name, write)| !self.is_at(found, &name, &write)),
+            None => !self.may_outlive(&found.1),
+        }
+    }
+
+    fn is_at(&self, Found(target, stored): &Found, name: &str, write: &Write) -> bool {
+        let mut place = self.mapper.of_stored(stored).map(|(_, it)| it.place).unwrap_or_default();
+        place.target.clone_from(&write.place.target);
+        target == name && place == write.place
+    }
+
+    fn is_same(&self, Column { kind, .. }: &Column, value: &[u8], stored: Option<&str>) -> bool {
+        let expected = json::text(value).filter(|_| !kind.is_date() || Dates::default().of(&self.target).holds(value));
+        match (expected.as_deref(), stored) {
+            (expected, stored) if expected == stored => true,
+            (Some(a), Some(b)) if *kind == ColumnKind::Json => serde_json::from_str::<serde_json::Value>(a)
+                .is_ok_and(|a| serde_json::from_str(b).is_ok_and(|b: serde_json::Value| a == b)),
+            (Some(a), Some(b)) => {
+                record_form(kind, a, &self.zone).is_some_and(|a| Some(a) == record_form(kind, b, &self.zone))
+            }
+            _ => false,
+        }
+    }
+
+    /// Deletes the copies that no record would reach, since they are not where their row belongs.
+    pub fn remove_misplaced(&self, key: &Key, source: &Rows, found: &[Found], version: u64) -> Result<(), Failure> {
+        let expected = source.get(key).and_then(|row| self.expected(key, row.as_ref()?));
+        for found @ Found(name, stored) in found {
+            let is_misplaced = match &expected {
+                Some((name, write)) => !self.is_at(found, name, write),
+                None => !self.may_outlive(stored) && !self.mapper.is_at_own_id(stored),
+            };
+            if let Some((key, write)) = self.mapper.of_stored(stored).filter(|_| is_misplaced) {
+                let writes = vec![(key, stored::retired(&self.mapper, write, false), version)];
+                self.runtime.block_on(stored::write_all(self.sink, &self.target.named(name), writes))?;
+            }
+        }
+        Ok(())
+    }
+}

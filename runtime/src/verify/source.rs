@@ -1,0 +1,132 @@
+//! One table's rows as a reader would write them now.
+
+use std::{
+    collections::HashMap,
+    thread,
+    time::{Duration, Instant},
+};
+
+use syncline_crds::report::Problem;
+
+use crate::{
+    source::{
+        MAX_ROW_BYTES,
+        snapshot::{Chunk, Failure, KeyRange, Reading, Selector},
+    },
+    survey::{Survey, Surveyed},
+    transform::Fault,
+};
+
+const KEYS_PER_SELECT: usize = 500;
+const ROWS_PER_PAGE: u32 = 2000;
+
+pub type Key = Vec<u8>;
+
+/// By key. A row that the transform leaves out is not among them, and one that it fails on is `None`.
+pub type Rows = HashMap<Key, Option<Vec<u8>>>;
+
+pub struct SourceRows<'s, 'a> {
+    pub survey: &'s mut Survey<'a>,
+    pub table: &'s Surveyed<'a>,
+    selector: Selector,
+    /// The keys that `next_page` has yet to read.
+    rest: Option<KeyRange>,
+    row_bytes: u64,
+}
+
+impl<'s, 'a> SourceRows<'s, 'a> {
+    pub fn new(survey: &'s mut Survey<'a>, table: &'s Surveyed<'a>) -> Result<Self, Problem> {
+        let charsets = survey.catalog.charsets(&table.definition)?;
+        let selector =
+            Selector::new(&table.epoch.origin, table.definition.clone(), charsets).expect("the catalog gives an index");
+        Ok(Self { survey, table, selector, rest: Some(KeyRange::default()), row_bytes: 400 })
+    }
+
+    /// With the number of rows read, whether or not the transform keeps them. `None` at the end.
+    pub fn next_page(&mut self) -> Result<Option<(Rows, u64)>, Problem> {
+        let started = Instant::now();
+        let chunk = loop {
+            let Some(range) = self.rest.clone() else { return Ok(None) };
+            let rows = Chunk::rows_that_fit(self.row_bytes, ROWS_PER_PAGE);
+            let read = self.read(|reading| {
+                let mut split = reading.split(range, rows, 1)?;
+                Ok((split.chunks.pop().map(|range| reading.read_range_now(&range)).transpose()?, split.rest))
+            })?;
+            match read {
+                Ok((chunk, rest)) => {
+                    self.rest = rest;
+                    break chunk.unwrap_or_default();
+                }
+                Err(row_bytes) => self.row_bytes = row_bytes,
+            }
+        };
+        let (count, mut rows) = (chunk.rows().count() as u64, Rows::new());
+        self.row_bytes = chunk.row_bytes().unwrap_or(self.row_bytes);
+        self.shape(&chunk, &mut rows)?;
+        self.keep_to_cap(started, count);
+        Ok(Some((rows, count)))
+    }
+
+    /// Only MySQL compares the keys, so a row may come back under other bytes than were asked for.
+    pub fn with_keys<'k>(&mut self, keys: impl Iterator<Item = &'k Key>) -> Result<Rows, Problem> {
+        let (keys, mut rows): (Vec<_>, _) =
+            (keys.map(|key| String::from_utf8_lossy(key).into_owned()).collect(), Rows::new());
+        for keys in keys.chunks(KEYS_PER_SELECT) {
+            let started = Instant::now();
+            let chunk = self.read(|reading| reading.read_now(keys))?.unwrap_or_default();
+            self.shape(&chunk, &mut rows)?;
+            self.keep_to_cap(started, keys.len() as u64);
+        }
+        Ok(rows)
+    }
+
+    fn keep_to_cap(&self, started: Instant, rows: u64) {
+        if let Some(cap) = self.survey.source.snapshot.max_rows_per_second {
+            thread::sleep(
+                Duration::from_secs_f64(rows as f64 / f64::from(cap.max(1))).saturating_sub(started.elapsed()),
+            );
+        }
+    }
+
+    /// The inner error is the size of rows that turned out too large for so many at once.
+    fn read<T>(
+        &mut self,
+        read: impl FnOnce(&mut Reading<'_>) -> Result<T, Failure>,
+    ) -> Result<Result<T, u64>, Problem> {
+        let (server, catalog) = (self.survey.catalog.server.clone(), &mut self.survey.catalog);
+        let outcome = read(&mut Reading {
+            connection: catalog.connection()?,
+            server: &server,
+            selector: &self.selector,
+            passed: None,
+        });
+        let failed = |cause: String| Err(Problem::transient("CopyFailed", cause));
+        match outcome.inspect_err(|_| catalog.disconnect()) {
+            Ok(value) => Ok(Ok(value)),
+            Err(Failure::Overfull { row_bytes }) => Ok(Err(row_bytes)),
+            Err(Failure::Sql(error)) => Err(server.explain(error)),
+            Err(Failure::RowTooLarge) => failed(format!("a row is larger than {} MiB", MAX_ROW_BYTES >> 20)),
+            Err(Failure::Misfit | Failure::Busy) => failed("it was altered meanwhile".into()),
+        }
+    }
+
+    fn shape(&mut self, chunk: &Chunk, rows: &mut Rows) -> Result<(), Problem> {
+        let Some(transform) = &self.table.transform else {
+            rows.extend(chunk.rows().map(|(key, image)| (key.into(), Some(image.into()))));
+            return Ok(());
+        };
+        let (workshop, explain) = (&mut self.survey.workshop, |fault: Fault| fault.into_problem(&self.table.name));
+        // Nothing here follows the dimensions' changes.
+        workshop.dimensions.forget_all();
+        transform.prefetch(workshop, chunk.rows().map(|(_, image)| image)).map_err(explain)?;
+        for (key, image) in chunk.rows() {
+            let mut shaped = Vec::new();
+            match transform.apply(workshop, image, &mut shaped) {
+                Ok(is_kept) => rows.extend(is_kept.then(|| (key.into(), Some(shaped)))),
+                Err(Fault::Row(_)) => drop(rows.insert(key.into(), None)),
+                Err(fault) => return Err(explain(fault)),
+            }
+        }
+        Ok(())
+    }
+}
