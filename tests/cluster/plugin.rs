@@ -3,7 +3,7 @@
 use std::{env, process::Command};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use syncline_tests::{
     stack::{
         process::{Daemon, output},
@@ -65,4 +65,40 @@ fn a_large_sweep_waits_in_the_status_until_it_is_approved() -> Result<()> {
     run(&pipeline, "approve", &[id])?;
     pipeline.wait_until_equal()?;
     pipeline.wait_for_condition("CaughtUp", "True", &[]).map(drop)
+}
+
+#[test]
+fn a_function_from_a_config_map_is_verified_on_request_and_on_a_schedule() -> Result<()> {
+    let mut pipeline = Pipeline::prepare(100)?;
+    let module = format!("--from-file=tags.wasm={}", stack::install::example_function()?.display());
+    pipeline.namespace.kubectl(&["create", "configmap", "mapping", &module])?;
+    let function =
+        json!({"configMapKeyRef": {"name": "mapping", "key": "tags.wasm"}, "columns": {"size": "varchar(7)"}});
+    pipeline.apply(|it| it.set("/spec/tables/0/function", function))?;
+    pipeline.wait_until_equal()?;
+    pipeline.wait_for_condition("CaughtUp", "True", &[])?;
+    pipeline.orders.database.execute("SET sql_log_bin = 0; UPDATE t_order SET remark = 'a-row-value' WHERE id = 77")?;
+
+    let verified = plugin(&pipeline, "verify", &[])?.output()?;
+    let printed = String::from_utf8_lossy(&[verified.stdout, verified.stderr].concat()).into_owned();
+    ensure_has(&printed, &[",77] in remark", "1 different"])?;
+    assert_eq!(verified.status.code(), Some(1));
+    pipeline.wait_for_condition("Verified", "False", &["1 different"])?;
+
+    pipeline.apply(|it| it.set("/spec/verify", json!({"schedule": "* * * * *", "repair": true})))?;
+    pipeline.wait_for_condition("Verified", "True", &["1 repaired"])?;
+    pipeline.wait_until_equal()?;
+    let mut shown = pipeline.namespace.kubectl(&["get", "syncpipelines,events,jobs,deployments", "-o", "yaml"])?;
+    shown += &pipeline.namespace.kubectl(&[
+        "logs",
+        "--tail=-1",
+        "--ignore-errors",
+        "-l",
+        "app.kubernetes.io/name=syncline",
+    ])?;
+    ensure!(
+        ["a-row-value", ",77]", MySql::PASSWORD, DorisDouble::PASSWORD].iter().all(|it| !shown.contains(it)),
+        "{shown}"
+    );
+    Ok(())
 }

@@ -1,17 +1,14 @@
 //! Cases that take gigabytes or minutes. `cargo xtask test --full` runs them.
 
-use std::{fs, time::Duration};
+mod install;
+mod verify;
 
-use anyhow::{Context, Result, ensure};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use syncline_tests::*;
 
 const LONG: Duration = Duration::from_secs(900);
-
-fn peak_memory_mib(process: &Syncline) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.daemon.pid()))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no peak memory")?;
-    Ok(kib.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
-}
 
 /// By the reader's own count, since the tests' consumer would keep every row in memory.
 fn wait_for_rows(capture: &Capture, rows: usize) -> Result<()> {
@@ -35,7 +32,7 @@ fn a_transaction_of_2_gib_passes_in_under_256_mib() -> Result<()> {
              INSERT INTO t WITH RECURSIVE s (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < {ROWS}) SELECT i, REPEAT(UNHEX(MD5(i)), 4096) FROM s"
         ))?;
         wait_for_rows(&capture, ROWS)?;
-        let peak = peak_memory_mib(&capture.reader)?;
+        let peak = capture.reader.daemon.peak_mebibytes()?;
         println!("{session}: {} MiB of rows, peak memory {peak} MiB", (ROWS * 65_536) >> 20);
         assert!(peak < 256);
         Kafka::shared()?.delete_topic(capture.manifest.topic())?;

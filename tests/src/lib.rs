@@ -11,9 +11,10 @@ pub use harness::*;
 pub use stack::{
     clickhouse::ClickHouse,
     hbase::{HBase, HBaseTable},
-    valkey::Valkey,
-    kafka::{Kafka, KafkaOptions, SecuredKafka},
+    kafka::{Kafka, KafkaOptions},
     mysql::{Database, MySql, MySqlOptions},
     pki::Pki,
     search::{Engine, Index, Search, SecuredElasticsearch},
+    secured_kafka::SecuredKafka,
+    valkey::Valkey,
 };

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod chaos;
 mod demo;
 mod test;
 mod up;
@@ -33,6 +34,8 @@ enum Task {
     },
     /// Measure the release build, beside Debezium, Flink CDC and the servers' own ceilings
     Bench(bench::Options),
+    /// Run a pipeline on three brokers through seeded faults, and check that no row is lost, wrong or brought back
+    Chaos(chaos::Options),
     /// Start the shared test servers, print the environment that points tests at them, and wait for Ctrl-C
     Up,
     /// Start a one-node Kubernetes cluster and run a command beside it, or with none, keep it up until Ctrl-C
@@ -64,6 +67,7 @@ fn main() -> Result<ExitCode> {
         Task::Demo(options) => demo::run(&options)?,
         Task::Test { full } => test::run(full)?,
         Task::Bench(options) => bench::run(&options)?,
+        Task::Chaos(options) => chaos::run(&options)?,
         Task::Up => up::run()?,
         Task::Cluster { command } => return cluster::run_tests(&command).map(exit_code),
         Task::ClusterTest { arguments } => test::in_cluster(arguments)?,

@@ -39,6 +39,7 @@ pub fn run(full: bool) -> Result<()> {
         tests
     };
     step("Unit and end-to-end tests", || cargo::run(&mut tests("test --no-fail-fast")))?;
+    step("One short fault run", || cargo::run(&mut tests("run --quiet --bin xtask -- chaos --seed 1 --faults 8")))?;
     if full {
         for flavour in OTHER_FLAVOURS {
             step(&format!("Values and schema changes on MySQL {flavour}"), || {
@@ -59,6 +60,8 @@ pub fn run(full: bool) -> Result<()> {
 
 pub fn in_cluster(arguments: Vec<OsString>) -> Result<()> {
     cargo::run(&mut cargo("build --bins"))?;
+    // Nothing can be installed from inside the cluster.
+    install::example_function()?;
     let threads = format!("RUST_TEST_THREADS={}", threads());
     let command = [vec!["env".into(), threads.into(), cargo::test_binary("cluster")?], arguments].concat();
     ensure!(cluster::run_tests(&command)?.success(), "the cluster tests failed");
@@ -78,7 +81,9 @@ fn lint() -> Result<()> {
     bench::peers::flink_cdc_job()?;
     for ruff in ["check", "format --check"] {
         let mut command = Command::new(install::python()?.join("bin/ruff"));
-        cargo::run(command.args(ruff.split(' ')).args(["--no-cache", "--line-length", "120"]).arg(repository().join("tests")))?;
+        cargo::run(
+            command.args(ruff.split(' ')).args(["--no-cache", "--line-length", "120"]).arg(repository().join("tests")),
+        )?;
     }
     let shellcheck = install::conda("shellcheck-0.11.0", &["shellcheck=0.11.0"])?.join("bin/shellcheck");
     cargo::run(Command::new(shellcheck).arg(repository().join(".ci/run")))?;

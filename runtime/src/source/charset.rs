@@ -133,6 +133,14 @@ pub struct Charsets {
 }
 
 impl Charsets {
+    #[cfg(test)]
+    pub fn only_binary() -> Self {
+        Self {
+            by_collation: [(63, CharsetName { name: "binary".into(), max_bytes: 1 })].into(),
+            legacy: Shared::default(),
+        }
+    }
+
     pub(super) fn read(connection: &mut Conn) -> mysql::Result<Self> {
         let by_collation = connection.query_map(
             "SELECT ID, CHARACTER_SET_NAME, MAXLEN \

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const ROW: &str = "row";
+const MAX_DEPTH: usize = 32;
 const MAX_ITERATIONS: u64 = 100_000;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
@@ -37,11 +38,21 @@ pub struct Expression {
 
 impl Expression {
     pub fn compile(source: &str, columns: &[Column]) -> Result<Self, String> {
+        // The parser recurses in large frames, so it gets a stack that the longest expression can't fill.
+        std::thread::scope(|scope| {
+            let parser = std::thread::Builder::new().stack_size(256 << 20);
+            let parsing =
+                parser.spawn_scoped(scope, || Self::parse(source, columns)).map_err(|error| error.to_string())?;
+            parsing.join().unwrap_or_else(|_| Err("it is not CEL".into()))
+        })
+    }
+
+    fn parse(source: &str, columns: &[Column]) -> Result<Self, String> {
         let program = ENV.compile(source).map_err(|errors| match errors.errors.first() {
             Some(error) => format!("at {}:{}, {:.200}", error.pos.0.max(1), error.pos.1.max(1), error.msg),
             None => "it is not CEL".into(),
         })?;
-        let mut walk = Walk { columns, reads: BTreeSet::new(), variables: Vec::new() };
+        let mut walk = Walk { columns, reads: BTreeSet::new(), variables: Vec::new(), depth: 0 };
         walk.visit(program.expression()).map_err(|(id, cause)| format!("at {}, {cause}", position(&program, id)))?;
         let read = |index: usize| (index, Key::from(columns[index].name.clone()), columns[index].kind.clone());
         Ok(Self { reads: walk.reads.into_iter().map(read).collect(), program })
@@ -204,10 +215,19 @@ struct Walk<'a> {
     columns: &'a [Column],
     reads: BTreeSet<usize>,
     variables: Vec<&'a str>,
+    depth: usize,
 }
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, node: &'a IdedExpr) -> Result<(), (u64, String)> {
+        if self.depth == MAX_DEPTH {
+            return Err((node.id, format!("it is nested over {MAX_DEPTH} deep: move a part into a computed column")));
+        }
+        self.depth += 1;
+        self.visit_within(node).inspect(|()| self.depth -= 1)
+    }
+
+    fn visit_within(&mut self, node: &'a IdedExpr) -> Result<(), (u64, String)> {
         const BUILT_IN: [&str; 10] =
             ["math", "strings", "int", "uint", "double", "string", "bytes", "bool", "list", "map"];
         let is_row = |node: &IdedExpr| matches!(&node.expr, Expr::Ident(name) if name == ROW);

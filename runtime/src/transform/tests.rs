@@ -76,6 +76,8 @@ fn a_bad_entry_is_refused_with_its_position_or_its_fix() {
         (json!({"filter": "row.price * row.n > 1.0"}), "convert one with"),
         (json!({"filter": "row.n"}), "not true or false"),
         (json!({"filter": "(".repeat(2000) + &")".repeat(2000)}), "filter: at "),
+        (json!({"filter": "1+".repeat(2000) + "1 > 0"}), "filter: at "),
+        (json!({"filter": "1+".repeat(40) + "1 > 0"}), "nested over 32 deep"),
         (json!({"columns": {"mask": {"id": "Redact"}}}), "id is part of the key"),
         (json!({"columns": {"exclude": ["phone"]}}), "there is no column phone"),
         (json!({"columns": {"rename": {"n": "Note"}}}), "can't be renamed to `Note`"),

@@ -90,10 +90,11 @@ fn a_load_that_is_too_large_is_split() -> Result<()> {
 #[test]
 fn a_success_that_left_out_a_row_is_not_believed() -> Result<()> {
     let doris = DorisDouble::start()?;
-    doris.fail_next(Fault::FilteredRow);
+    doris.fail_always(Some(Fault::FilteredRow));
     let rig = doris_only(&doris, &numbers("t", 10))?;
     let pipeline = rig.run()?;
     wait_notice(&pipeline, OLAP, "TableStopped")?;
+    doris.fail_always(None);
     wait_equal(&rig.db, "t", &rig.table("t"))?;
     wait_healthy(&pipeline)
 }
@@ -144,14 +145,14 @@ fn an_unreachable_backend_is_named_and_backend_url_avoids_it() -> Result<()> {
 #[test]
 fn batches_and_open_requests_keep_to_their_limits_and_a_slow_sink_shows_in_the_report() -> Result<()> {
     let doris = DorisDouble::start()?;
-    doris.limit_each_connection(Some(200.0));
-    let mut rig = doris_only(&doris, &numbers("t", 12_000))?;
+    doris.limit_each_connection(Some(400.0));
+    let mut rig = doris_only(&doris, &numbers("t", 20_000))?;
     rig.set("/spec/sinks/0/loader/batch/maxRows", 100);
     rig.set("/spec/sinks/0/loader/maxInFlight", 3);
     let pipeline = rig.run()?;
     pipeline.wait_for("the loader to wait for its sink, at no more than the sink's rate", |reports| {
         let report = loader(reports, OLAP)?;
-        (report.time.waiting_for_sink > 0.6 && (200.0..=600.0).contains(&report.rows_per_second)).then_some(())
+        (report.time.waiting_for_sink > 0.6 && (400.0..=1200.0).contains(&report.rows_per_second)).then_some(())
     })?;
     doris.limit_each_connection(None);
     wait_equal(&rig.db, "t", &rig.table("t"))?;

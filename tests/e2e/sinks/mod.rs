@@ -1,13 +1,19 @@
 //! Loaders and sinks, from MySQL to the store.
 
 mod access;
+mod adoption;
+mod conformance;
 mod doris;
 mod evolution;
 mod growth;
+mod pressure;
 mod rebalance;
 mod recovery;
 mod rig;
 mod search;
+mod shaping;
+mod stores;
 mod sweeps;
 mod topics;
 mod values;
+mod verifying;

@@ -121,8 +121,14 @@ impl Rig {
     pub fn plant(&self, table: &str, id: u32, version: u64) -> Result<()> {
         let (target, row) = (self.manifest.target(table), json!({"id": id, "n": -1, "_syncline_version": version}));
         self.search.put(&format!("/{target}/_doc/{id}?version_type=external&version={version}"), &row)?;
+        self.load_into_doris(table, &row)
+    }
+
+    pub fn load_into_doris(&self, table: &str, row: &Value) -> Result<()> {
+        let target = self.manifest.target(table);
         let put = |url: &str| {
             let put = self.doris.http.put(url).header("Expect", "100-continue");
+            let put = put.header("function_column.sequence_col", "_syncline_version");
             put.header("format", "json").header("read_json_by_line", "true").body(row.to_string())
         };
         let url = format!("{}/api/{}/{target}/_stream_load", self.doris.url, self.manifest.name());
@@ -130,6 +136,14 @@ impl Rig {
         let reply: Value = put(redirect.headers()["location"].to_str()?).send()?.json()?;
         ensure!(reply["Status"] == "Success", "{reply}");
         Ok(())
+    }
+
+    pub fn first_record(&self, topic: &str) -> Result<Vec<u8>> {
+        let consumer: BaseConsumer = self.kafka.client_config().set("group.id", unique("test")).create()?;
+        let mut start = TopicPartitionList::new();
+        start.add_partition_offset(topic, 0, Offset::Beginning)?;
+        consumer.assign(&start)?;
+        Ok(consumer.poll(PATIENCE).context("the topic is empty")??.payload().unwrap_or_default().to_vec())
     }
 
     pub fn state_topic(&self) -> String {
@@ -202,6 +216,10 @@ impl Rig {
             .sql(&format!("DROP TABLE {}.{}", quote(self.manifest.name()), quote(&self.manifest.target(table))))
             .map(drop)
     }
+}
+
+pub fn verify(manifest: &Manifest, flags: &[&str]) -> Result<Outcome> {
+    Syncline::finish(&[&["verify"], flags].concat(), &manifest.to_yaml())
 }
 
 pub fn loader<'a>(reports: &'a Reports, sink: &str) -> Option<&'a LoaderReport> {

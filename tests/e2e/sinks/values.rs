@@ -6,7 +6,7 @@ use syncline_tests::*;
 
 use super::rig::*;
 
-const EVERY_TYPE: &str = "CREATE TABLE t (id INT PRIMARY KEY,
+pub const EVERY_TYPE: &str = "CREATE TABLE t (id INT PRIMARY KEY,
     i1 TINYINT, u1 TINYINT UNSIGNED, i2 SMALLINT, u2 SMALLINT UNSIGNED, i3 MEDIUMINT, u3 MEDIUMINT UNSIGNED, i4 INT,
     u4 INT UNSIGNED, i8 BIGINT, b1 BIT(1), b63 BIT(63), y YEAR, d DECIMAL(12,2), d38 DECIMAL(38,10), d65 DECIMAL(65,30),
     f FLOAT, g DOUBLE, c CHAR(4), emoji VARCHAR(4), gbk VARCHAR(9) CHARSET gbk, body MEDIUMTEXT, bin BINARY(4),
@@ -15,7 +15,7 @@ const EVERY_TYPE: &str = "CREATE TABLE t (id INT PRIMARY KEY,
     CREATE TABLE wide (id BIGINT UNSIGNED PRIMARY KEY, b64 BIT(64));";
 
 /// The highest values, the lowest, awkward ones, and NULL.
-fn extremes(first: u32) -> String {
+pub fn extremes(first: u32) -> String {
     format!(
         r#"INSERT INTO t VALUES
         ({first}, 127, 255, 32767, 65535, 8388607, 16777215, 2147483647, 4294967295, 9223372036854775807, 1, ~0 >> 1,

@@ -57,7 +57,13 @@ impl Cluster {
 
     /// Installs or upgrades the chart with our image, and waits for its pods. `arguments` go to Helm.
     pub fn install_chart(&self, release: &str, namespace: &str, arguments: &[&str]) -> Result<()> {
-        let chart = install::repository().join("charts/syncline").display().to_string();
+        // Packaged, as users get it.
+        let folder = crate::stack::scratch::dir("chart")?;
+        output(
+            Command::new("helm").current_dir(&folder).arg("package").arg(install::repository().join("charts/syncline")),
+        )?;
+        let chart =
+            std::fs::read_dir(&folder)?.next().context("Helm has packaged nothing")??.path().display().to_string();
         let image = format!("image.repository={},image.tag={},image.pullPolicy=Never", image::REPOSITORY, self.tag);
         let usual = ["upgrade", "--install", release, &chart, "--namespace", namespace, "--create-namespace", "--wait"];
         let installed = self.helm(&[&usual[..], &["--set-string", &image], arguments].concat());

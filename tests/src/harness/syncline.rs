@@ -96,6 +96,13 @@ impl Syncline {
         Ok(Outcome { code: status.code(), output: daemon.log() })
     }
 
+    /// Starts a command that ends by itself, with the folder that holds its files.
+    pub fn command(manifest: &Manifest, arguments: &[&str]) -> Result<(Daemon, TempDir)> {
+        let mut command = Command::new(binary("syncline")?);
+        command.args(arguments);
+        spawn(command, &manifest.to_yaml())
+    }
+
     /// Keeps the log from being printed on drop.
     pub fn quiet(mut self) -> Self {
         self.quiet = true;

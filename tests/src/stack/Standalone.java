@@ -16,6 +16,7 @@ import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.thrift2.ThriftServer;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.util.ToolRunner;
 
 /** A whole HBase in one JVM, with two Thrift2 gateways and a port for reading its tables. */
@@ -24,6 +25,7 @@ public final class Standalone {
 
   /** Takes the host and the ports of ZooKeeper, the socket gateway, the HTTPS one and the dump. */
   public static void main(String[] args) throws Exception {
+    DefaultMetricsSystem.setMiniClusterMode(true);
     Configuration conf = HBaseConfiguration.create();
     conf.set("hbase.tmp.dir", new java.io.File("data").getAbsolutePath());
     conf.set("hbase.unsafe.stream.capability.enforce", "false");

@@ -31,7 +31,9 @@ impl ClickHouse {
             let mut python = Command::new(install::python()?.join("bin/python"));
             python.env("PYTHONPATH", install::clickhouse()?).current_dir(&dir);
             python.arg(install::repository().join("tests/src/stack/clickhouse_front.py")).arg("data");
-            python.args([address.ip().to_string(), address.port().to_string(), secured.port().to_string()]).arg("server.pem");
+            python
+                .args([address.ip().to_string(), address.port().to_string(), secured.port().to_string()])
+                .arg("server.pem");
             let mut daemon = Daemon::spawn(python, &dir.path().join("log"))?;
             daemon.wait_ready(|| Ok(std::net::TcpStream::connect(address)?))?;
             let http = Client::builder().no_proxy().timeout(PATIENCE).build()?;

@@ -1,13 +1,19 @@
 //! A standalone HBase. Tests read it through HBase's own Java client, not through the gateway that Syncline uses.
 
-use std::{fs, net::{SocketAddr, TcpStream}, sync::OnceLock};
+use std::{
+    fs,
+    net::{SocketAddr, TcpStream},
+    sync::OnceLock,
+};
 
 use anyhow::Result;
 use openssl::{pkcs12::Pkcs12, pkey::PKey, x509::X509};
 use reqwest::blocking::Client;
 use tempfile::TempDir;
 
-use super::{install, java::Program, kafka::QUICK_START_JVM, network, pki::Pki, process::Daemon, scratch, shared::lazily};
+use super::{
+    install, java::Program, kafka::QUICK_START_JVM, network, pki::Pki, process::Daemon, scratch, shared::lazily,
+};
 use crate::{Dialect, PATIENCE, Replica, Row};
 
 pub struct HBase {
@@ -28,12 +34,20 @@ impl HBase {
 
     fn start() -> Result<Self> {
         let (dir, pki) = (scratch::dir("hbase")?, Pki::new()?);
-        let (key, certificate) = (PKey::private_key_from_pem(pki.server.key.as_bytes())?, X509::from_pem(pki.server.certificate.as_bytes())?);
-        fs::write(dir.path().join("server.p12"), Pkcs12::builder().name("server").pkey(&key).cert(&certificate).build2("secret")?.to_der()?)?;
+        let (key, certificate) = (
+            PKey::private_key_from_pem(pki.server.key.as_bytes())?,
+            X509::from_pem(pki.server.certificate.as_bytes())?,
+        );
+        fs::write(
+            dir.path().join("server.p12"),
+            Pkcs12::builder().name("server").pkey(&key).cert(&certificate).build2("secret")?.to_der()?,
+        )?;
         let program = Program::compile("tests/src/stack/Standalone.java", &[install::hbase()?])?;
-        let opened = ["java.nio", "sun.nio.ch", "java.lang", "jdk.internal.misc"].map(|it| format!("--add-opens=java.base/{it}=ALL-UNNAMED"));
+        let opened = ["java.nio", "sun.nio.ch", "java.lang", "jdk.internal.misc"]
+            .map(|it| format!("--add-opens=java.base/{it}=ALL-UNNAMED"));
         let options: Vec<_> = opened.iter().map(String::as_str).chain(QUICK_START_JVM).chain(["-Xmx1g"]).collect();
-        let ports = [network::free_address()?, network::free_address()?, network::free_address()?, network::free_address()?];
+        let ports =
+            [network::free_address()?, network::free_address()?, network::free_address()?, network::free_address()?];
         let mut java = program.command(&options)?;
         java.current_dir(&dir).arg(network::host().to_string()).args(ports.map(|it| it.port().to_string()));
         let mut daemon = Daemon::spawn(java, &dir.path().join("log"))?;

@@ -116,7 +116,10 @@ pub fn clickhouse() -> Result<PathBuf> {
 
 pub fn hbase() -> Result<PathBuf> {
     let [server, gateway] = ["server", "thrift"].map(|part| format!("org.apache.hbase:hbase-{part}:{HBASE}"));
-    jars(&format!("hbase-{HBASE}"), &[&server, &gateway])
+    let dir = jars(&format!("hbase-{HBASE}"), &[&server, &gateway])?;
+    // Hadoop's old servlet API would hide the one that the gateway's HTTP mode needs. It may have gone already.
+    let _ = fs::remove_file(dir.join("lib/servlet-api-2.5.jar"));
+    Ok(dir)
 }
 
 /// Builds the example of a user function, with a toolchain that has the WebAssembly target.
@@ -126,7 +129,11 @@ pub fn example_function() -> Result<PathBuf> {
     let (target, mut cargo) = (repository().join("target/function"), Command::new(toolchain.join("cargo")));
     cargo.env("PATH", env::join_paths([toolchain.clone()].into_iter().chain(env::split_paths(&inherited)))?);
     cargo.env("RUSTC", toolchain.join("rustc")).current_dir(repository().join("examples/function"));
-    output(cargo.args(["build", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"]).arg(&target))?;
+    output(
+        cargo
+            .args(["build", "--frozen", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
+            .arg(&target),
+    )?;
     Ok(target.join("wasm32-unknown-unknown/release/order_tags.wasm"))
 }
 

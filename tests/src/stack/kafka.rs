@@ -20,7 +20,6 @@ use tempfile::TempDir;
 
 use super::{
     install, network,
-    pki::Pki,
     process::{Daemon, output},
     scratch,
     shared::{KAFKA_VARIABLE, lazily},
@@ -55,14 +54,14 @@ pub struct Kafka {
 }
 
 /// A listener beside the plaintext one.
-struct Listener {
+pub(super) struct Listener {
     name: &'static str,
     protocol: &'static str,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Listener {
-    fn new(name: &'static str, protocol: &'static str) -> Result<Self> {
+    pub fn new(name: &'static str, protocol: &'static str) -> Result<Self> {
         Ok(Self { name, protocol, address: network::free_address()? })
     }
 }
@@ -85,7 +84,11 @@ impl Kafka {
         Ok(kafka)
     }
 
-    fn launch(options: &KafkaOptions, extra_listeners: &[Listener], format_arguments: &[&str]) -> Result<Self> {
+    pub(super) fn launch(
+        options: &KafkaOptions,
+        extra_listeners: &[Listener],
+        format_arguments: &[&str],
+    ) -> Result<Self> {
         let controller = network::free_address()?;
         let (mut addresses, mut brokers) = (Vec::new(), Vec::new());
         for id in 0..options.brokers {
@@ -108,7 +111,7 @@ impl Kafka {
         Ok(kafka)
     }
 
-    fn wait_for_brokers(&self) -> Result<()> {
+    pub(super) fn wait_for_brokers(&self) -> Result<()> {
         wait_until(PATIENCE, "every broker to join", || {
             let joined = self.metadata(None)?.brokers().len();
             ensure!(joined == self.brokers.len(), "{joined} have");
@@ -183,62 +186,6 @@ impl Kafka {
 
 fn all_succeeded(results: Vec<TopicResult>) -> Result<()> {
     results.into_iter().try_for_each(|result| result.map(drop).map_err(|(topic, code)| anyhow!("{topic}: {code}")))
-}
-
-/// One broker with a listener for each way to secure a client, and a plaintext one for the test's own use.
-pub struct SecuredKafka {
-    pub plaintext: Kafka,
-    pub pki: Pki,
-    pub tls: SocketAddr,
-    pub mutual_tls: SocketAddr,
-    /// PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512 over TLS.
-    pub sasl_tls: SocketAddr,
-    /// The same mechanisms without TLS.
-    pub sasl_plaintext: SocketAddr,
-}
-
-impl SecuredKafka {
-    pub const USER: &str = "syncline";
-    pub const PASSWORD: &str = "kafka-s3cret";
-
-    pub fn shared() -> Result<&'static Self> {
-        static SHARED: OnceLock<Result<SecuredKafka>> = OnceLock::new();
-        lazily(&SHARED, Self::start)
-    }
-
-    fn start() -> Result<Self> {
-        let (pki, user, password) = (Pki::new()?, Self::USER, Self::PASSWORD);
-        let listeners = [
-            Listener::new("TLS", "SSL")?,
-            Listener::new("MUTUAL", "SSL")?,
-            Listener::new("SASLTLS", "SASL_SSL")?,
-            Listener::new("SASL", "SASL_PLAINTEXT")?,
-        ];
-        let inline = |pem: &str| pem.replace('\n', "\\n");
-        let mut properties = vec![
-            "ssl.keystore.type=PEM\nssl.truststore.type=PEM".to_owned(),
-            format!("ssl.keystore.key={}", inline(&pki.server.key)),
-            format!("ssl.keystore.certificate.chain={}", inline(&pki.server.certificate)),
-            format!("ssl.truststore.certificates={}", inline(&pki.ca)),
-            "listener.name.mutual.ssl.client.auth=required".to_owned(),
-            "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512".to_owned(),
-        ];
-        let plain = format!("plain.PlainLoginModule required user_{user}=\"{password}\"");
-        let scram = "scram.ScramLoginModule required";
-        for listener in ["sasltls", "sasl"] {
-            for (mechanism, module) in [("plain", plain.as_str()), ("scram-sha-256", scram), ("scram-sha-512", scram)] {
-                properties.push(format!(
-                    "listener.name.{listener}.{mechanism}.sasl.jaas.config=org.apache.kafka.common.security.{module};"
-                ));
-            }
-        }
-        let accounts = [256, 512].map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"));
-        let options = KafkaOptions { properties, ..KafkaOptions::default() };
-        let plaintext = Kafka::launch(&options, &listeners, &accounts.each_ref().map(String::as_str))?;
-        plaintext.wait_for_brokers()?;
-        let [tls, mutual_tls, sasl_tls, sasl_plaintext] = listeners.map(|listener| listener.address);
-        Ok(Self { plaintext, pki, tls, mutual_tls, sasl_tls, sasl_plaintext })
-    }
 }
 
 /// A JVM with Kafka's jars on its class path.

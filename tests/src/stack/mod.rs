@@ -12,5 +12,6 @@ pub mod pki;
 pub mod process;
 pub mod scratch;
 pub mod search;
+pub mod secured_kafka;
 pub mod shared;
 pub mod valkey;

@@ -125,15 +125,18 @@ impl MySql {
     /// A primary, and a replica that follows it by GTID and writes a binlog of its own.
     pub fn start_pair(options: MySqlOptions) -> Result<(Self, Self)> {
         let (primary, replica) = (Self::start(options.clone())?, Self::start(options)?);
-        replica.execute(&format!(
+        replica.follow(&primary).map(|()| (primary, replica))
+    }
+
+    pub fn follow(&self, primary: &Self) -> Result<()> {
+        self.execute(&format!(
             "CHANGE REPLICATION SOURCE TO SOURCE_HOST='{}', SOURCE_PORT={}, SOURCE_USER='{}', SOURCE_PASSWORD='{}', \
              SOURCE_AUTO_POSITION=1, GET_SOURCE_PUBLIC_KEY=1, SOURCE_CONNECT_RETRY=1; START REPLICA",
             primary.address.ip(),
             primary.address.port(),
             Self::USER,
             Self::PASSWORD,
-        ))?;
-        Ok((primary, replica))
+        ))
     }
 
     /// Waits until this replica has applied all that `primary` has committed.

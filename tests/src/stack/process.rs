@@ -68,6 +68,12 @@ impl Daemon {
         self.child.id()
     }
 
+    pub fn peak_mebibytes(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no peak memory")?;
+        Ok(kib.trim_end_matches("kB").trim().parse::<u64>()? / 1024)
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         ensure!(self.janitor.is_some(), "{:?} has already ended", self.command.get_program());
         Ok(killpg(Pid::from_raw(self.pid().cast_signed()), signal)?)

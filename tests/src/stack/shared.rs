@@ -18,9 +18,20 @@ pub fn lazily<T>(cell: &'static OnceLock<Result<T>>, start: impl FnOnce() -> Res
 
 pub fn install_all() -> Result<()> {
     install::mysql(MySqlOptions::from_env()?.version)?;
-    [install::java, install::kafka, install::elasticsearch, install::opensearch, install::flink, install::debezium, install::valkey, install::clickhouse, install::hbase, install::example_function]
-        .iter()
-        .try_for_each(|install| install().map(drop))
+    [
+        install::java,
+        install::kafka,
+        install::elasticsearch,
+        install::opensearch,
+        install::flink,
+        install::debezium,
+        install::valkey,
+        install::clickhouse,
+        install::hbase,
+        install::example_function,
+    ]
+    .iter()
+    .try_for_each(|install| install().map(drop))
 }
 
 /// Starts all the shared servers side by side, and returns the environment that points another process at them.

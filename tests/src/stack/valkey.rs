@@ -6,7 +6,13 @@ use anyhow::{Result, ensure};
 use redis::{Commands, Connection};
 use tempfile::TempDir;
 
-use super::{install, network, pki::Pki, process::{Daemon, output}, scratch, shared::lazily};
+use super::{
+    install, network,
+    pki::Pki,
+    process::{Daemon, output},
+    scratch,
+    shared::lazily,
+};
 use crate::{Dialect, PATIENCE, Replica, Row, wait_until};
 
 pub struct Valkey {
@@ -24,9 +30,15 @@ impl Valkey {
     }
 
     pub fn cluster() -> Result<Self> {
-        let cluster = Self::start(3, |_| Ok(format!("cluster-enabled yes\ncluster-port {}", network::free_address()?.port())))?;
+        let cluster =
+            Self::start(3, |_| Ok(format!("cluster-enabled yes\ncluster-port {}", network::free_address()?.port())))?;
         let mut create = Command::new(install::valkey()?.join("bin/valkey-cli"));
-        output(create.args(["--cluster", "create"]).args(cluster.nodes.iter().map(ToString::to_string)).arg("--cluster-yes"))?;
+        output(
+            create
+                .args(["--cluster", "create"])
+                .args(cluster.nodes.iter().map(ToString::to_string))
+                .arg("--cluster-yes"),
+        )?;
         wait_until(PATIENCE, "the cluster to form", || {
             for node in &cluster.nodes {
                 let info: String = redis::cmd("CLUSTER").arg("INFO").query(&mut connect(*node)?)?;
@@ -56,7 +68,10 @@ impl Valkey {
         let node = |_| {
             let (dir, address) = (scratch::dir("valkey")?, network::free_address()?);
             let (ip, port) = (address.ip(), address.port());
-            fs::write(dir.path().join("conf"), format!("bind {ip}\nport {port}\nsave \"\"\nprotected-mode no\n{}", settings(&dir)?))?;
+            fs::write(
+                dir.path().join("conf"),
+                format!("bind {ip}\nport {port}\nsave \"\"\nprotected-mode no\n{}", settings(&dir)?),
+            )?;
             let mut server = Command::new(install::valkey()?.join("bin/valkey-server"));
             server.current_dir(&dir).arg("./conf");
             let mut daemon = Daemon::spawn(server, &dir.path().join("log"))?;
@@ -105,7 +120,11 @@ impl Replica for Keys {
             if keys.is_empty() {
             } else if self.are_hashes {
                 let hashes: Vec<HashMap<String, String>> = reads.query(&mut connection)?;
-                rows.extend(hashes.into_iter().map(|hash| hash.into_iter().map(|(name, text)| (name, text.into())).collect::<Row>()));
+                rows.extend(
+                    hashes
+                        .into_iter()
+                        .map(|hash| hash.into_iter().map(|(name, text)| (name, text.into())).collect::<Row>()),
+                );
             } else {
                 for json in reads.query::<Vec<String>>(&mut connection)? {
                     rows.push(serde_json::from_str(&json)?);

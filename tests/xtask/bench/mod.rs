@@ -64,6 +64,8 @@ enum Part {
     Stages,
     /// The reader on awkward workloads
     Shapes,
+    /// What a filter, a lookup and a user function cost the reader
+    Transforms,
     /// A pipeline with nothing to do
     Idle,
 }
@@ -82,6 +84,7 @@ impl Part {
             Self::Scaling => loader::scaling::run,
             Self::Stages => reader::stages::run,
             Self::Shapes => reader::shapes::run,
+            Self::Transforms => reader::transforms::run,
             Self::Idle => reader::idle::run,
         }
     }

@@ -117,10 +117,11 @@ impl Existing {
             return Err(target.wrong_kind());
         }
         let wanted = wanted(target);
-        let is_plain = !self.sorting_key.split('`').step_by(2).any(|unquoted| unquoted.contains('('))
-            && self.columns.iter().all(|it| it.is_in_partition_key <= it.is_in_sorting_key)
-            && self.key().all(|name| wanted.iter().any(|it| it.0 == name))
-            && wanted.iter().all(|(name, _, in_key)| !in_key || self.key().any(|it| it == *name));
+        let is_plain =
+            !self.sorting_key.trim_start_matches('(').split('`').step_by(2).any(|unquoted| unquoted.contains('('))
+                && self.columns.iter().all(|it| it.is_in_partition_key <= it.is_in_sorting_key)
+                && self.key().all(|name| wanted.iter().any(|it| it.0 == name))
+                && wanted.iter().all(|(name, _, in_key)| !in_key || self.key().any(|it| it == *name));
         if !is_plain {
             return refuse(format!(
                 "the ORDER BY of table {table} must list plain columns: the row's key, and any that partition it"

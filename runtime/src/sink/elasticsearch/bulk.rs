@@ -17,11 +17,9 @@ use crate::{
         template::{fit_id, write_key},
     },
     source::render,
-    telemetry::now_micros,
 };
 
 pub const MAX_ID_BYTES: usize = 512;
-const CLOCK_SKEW_MICROS: u64 = 60_000_000;
 
 pub struct Lines {
     objects: Objects,
@@ -119,7 +117,7 @@ pub async fn send(client: &Client, body: Bytes, rows: usize) -> Result<Vec<(usiz
     }
 }
 
-/// A version from the future may also be ours, after a reader has been made to jump. Then the conflict is a replay's.
+/// A conflict with a document of ours is a replay's. Only the document can tell, since another writer may use a clock too.
 async fn without_own_versions(
     client: &Client,
     body: &[u8],
@@ -158,7 +156,7 @@ fn failure_of(Item { status, error }: Item) -> Option<Failure> {
     Some(match (status, kind.as_str()) {
         (409, "version_conflict_engine_exception") => {
             let current = reason?.rsplit_once("current version [")?.1.split_once(']')?.0.parse().ok()?;
-            return (current > now_micros() + CLOCK_SKEW_MICROS).then_some(Failure::VersionAhead(current));
+            Failure::VersionAhead(current)
         }
         (404, "index_not_found_exception") => Failure::Missing,
         (400, _) if kind != "index_closed_exception" => {

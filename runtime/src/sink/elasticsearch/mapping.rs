@@ -128,11 +128,11 @@ pub fn narrow_fields(target: &Target, mappings: &Value) -> Vec<String> {
             }
             (ColumnKind::Double | ColumnKind::Decimal { .. }, "float" | "half_float") => true,
             (_, "date") => field["format"].as_str().is_some_and(|it| !it.contains("date_optional_time")),
-            _ => false,
+            _ => family(field) == Family::Other,
         };
         is_narrow.then(|| {
             format!(
-                "field {} is {}, which does not take every value of its column",
+                "field {} is {}, which may not take every value of its column",
                 column.name,
                 field["format"].as_str().unwrap_or(type_of(field))
             )

@@ -6,6 +6,8 @@
 mod bytes;
 mod decimal;
 pub mod dump;
+#[cfg(test)]
+mod fuzz;
 mod json_diff;
 mod jsonb;
 pub mod lookahead;

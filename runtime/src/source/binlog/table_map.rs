@@ -22,7 +22,7 @@ const BLOCK_BYTES: usize = 64 << 10;
 pub struct RawMap {
     pub table: TableName,
     /// From the names on.
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
 }
 
 /// Pairs each row event with its map.

@@ -62,7 +62,14 @@ async fn run(state: &State, request: &Request) -> Response {
     };
     let committed = matches!(ending, Ending::Committed(_));
     let (table, label) = (request.table.clone(), request.label.clone());
-    state.loads().push(Load { table, label, rows, bytes: request.body.len(), committed, headers: request.headers.clone() });
+    state.loads().push(Load {
+        table,
+        label,
+        rows,
+        bytes: request.body.len(),
+        committed,
+        headers: request.headers.clone(),
+    });
 
     match fault {
         Some(Fault::Disconnect | Fault::DisconnectAfterCommit) => {

@@ -152,7 +152,9 @@ impl Plan {
                     let unlisted = (0..cells.len()).filter(|index| self.fields[*index].is_none());
                     unlisted.for_each(|index| cells[index] = stored.cells[index].clone());
                 }
-                None if self.strict => return Err("partial update in strict mode only support updating rows with an existing key".into()),
+                None if self.strict => {
+                    return Err("partial update in strict mode only support updating rows with an existing key".into());
+                }
                 None => {}
             }
         }
@@ -199,8 +201,7 @@ fn check_headers<'a>(header: &impl Fn(&'static str) -> Option<&'a str>) -> Resul
     if header("format") != Some("json") || header("read_json_by_line") != Some("true") {
         return Err(not_modelled("any format but `format: json` with `read_json_by_line: true`"));
     }
-    let unmodelled =
-        ["compress_type", "jsonpaths", "two_phase_commit", "where", "strip_outer_array"];
+    let unmodelled = ["compress_type", "jsonpaths", "two_phase_commit", "where", "strip_outer_array"];
     match unmodelled.into_iter().find(|name| header(name).is_some_and(|value| value != "false")) {
         Some(name) => Err(not_modelled(&format!("the header {name}"))),
         None => Ok(()),

@@ -3,3 +3,4 @@
 pub mod idle;
 pub mod shapes;
 pub mod stages;
+pub mod transforms;

@@ -1,0 +1,70 @@
+//! Every kind of sink behind one face, for the tests that all of them must pass.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::{ClickHouse, Doris, HBase, Manifest, Replica, Search, Valkey};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Store {
+    Doris,
+    Elasticsearch,
+    OpenSearch,
+    RedisJson,
+    RedisHash,
+    ClickHouse,
+    HBase,
+}
+
+impl Store {
+    /// As a sink's name.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// The shared server's.
+    pub fn address(self) -> Result<SocketAddr> {
+        let of = |url: &str| Ok(url.trim_start_matches("http://").parse()?);
+        match self {
+            Self::Doris => of(&Doris::shared()?.url),
+            Self::Elasticsearch => of(&Search::elasticsearch()?.url),
+            Self::OpenSearch => of(&Search::opensearch()?.url),
+            Self::RedisJson | Self::RedisHash => Ok(Valkey::shared()?.nodes[0]),
+            Self::ClickHouse => Ok(ClickHouse::shared()?.address),
+            Self::HBase => Ok(HBase::shared()?.address),
+        }
+    }
+
+    /// Adds a sink that reaches the store at `address`. Its database or namespace has the pipeline's name.
+    pub fn add_sink(self, manifest: Manifest, address: SocketAddr) -> Result<Manifest> {
+        let (http, redis, own) =
+            (format!("http://{address}"), format!("redis://{address}"), manifest.name().to_owned());
+        let (field, store) = match self {
+            Self::Doris => {
+                let mut doris = Doris::shared()?.clone();
+                doris.url = http;
+                return Ok(manifest.doris_sink(&self.name(), &doris));
+            }
+            Self::Elasticsearch | Self::OpenSearch => ("elasticsearch", json!({"url": http})),
+            Self::RedisJson => ("redis", json!({"url": redis})),
+            Self::RedisHash => ("redis", json!({"url": redis, "value": "Hash", "key": "hash:{_target}:{_key}"})),
+            Self::ClickHouse => ("clickhouse", json!({"url": http, "database": own})),
+            Self::HBase => ("hbase", json!({"url": format!("thrift://{address}"), "namespace": own})),
+        };
+        Ok(manifest.push("/spec/sinks", json!({"name": self.name(), field: store})))
+    }
+
+    pub fn replica(self, manifest: &Manifest, target: &str) -> Result<Box<dyn Replica>> {
+        Ok(match self {
+            Self::Doris => Box::new(Doris::shared()?.table(manifest.name(), target)),
+            Self::Elasticsearch => Box::new(Search::elasticsearch()?.index(target)),
+            Self::OpenSearch => Box::new(Search::opensearch()?.index(target)),
+            Self::RedisJson => Box::new(Valkey::shared()?.keys(&format!("{target}:*"), false)),
+            Self::RedisHash => Box::new(Valkey::shared()?.keys(&format!("hash:{target}:*"), true)),
+            Self::ClickHouse => Box::new(ClickHouse::shared()?.table(manifest.name(), target)),
+            Self::HBase => Box::new(HBase::shared()?.table(manifest.name(), target)),
+        })
+    }
+}
