@@ -37,7 +37,7 @@ fn bad_manifests_are_refused_with_the_fix() -> Result<()> {
         ("/spec/sinks/0/loader/autoscaling/minReplicas", json!(9), "must not be more than maxReplicas"),
         ("/spec/sinks/0/loader/batch/maxWait", json!("soon"), "a number and a unit"),
         ("/spec/sinks/0/doris/url", json!("http://root:x@doris"), "no credentials"),
-        ("/spec/sinks/0/elasticsearch/url", json!("http://es"), "exactly one of doris and elasticsearch"),
+        ("/spec/sinks/0/elasticsearch/url", json!("http://es"), "exactly one of doris, elasticsearch, redis"),
         ("/spec/sinks", json!([sink, sink]), "Duplicate value"),
         ("/spec/sources/0/mysql/password", json!("plain"), "must be of type object"),
         ("/spec/sources/0/startFrom", json!("now"), "write initial, latest"),

@@ -165,13 +165,22 @@ fn deletes_can_be_marked_or_kept(store: Store) -> Result<()> {
     Ok(())
 }
 
+fn merged_tables_with_equal_keys_stay_apart(store: Store) -> Result<()> {
+    let mut subject = Subject::new(store, &format!("{} {}", numbers("t", 3), numbers("t2", 5)))?;
+    subject.rig.set("/spec/tables/0/to", subject.rig.manifest.target("t"));
+    let _pipeline = subject.rig.run()?;
+    wait_count(&*subject.replica()?, 8)?;
+    subject.rig.wait_until_settled().and_then(|()| subject.verifies())?;
+    subject.change("TRUNCATE t2")
+}
+
 macro_rules! conforms {
     ($module:ident, $store:ident) => {
         mod $module {
             conforms!($store: replay_and_a_stale_writer_change_nothing a_row_can_be_deleted_and_inserted_again
                 every_type_arrives_and_verifies awkward_keys_and_values_stay_text schema_changes_are_followed
                 a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest an_outage_loses_nothing
-                deletes_can_be_marked_or_kept);
+                deletes_can_be_marked_or_kept merged_tables_with_equal_keys_stay_apart);
         }
     };
     ($store:ident: $($test:ident)*) => {$(

@@ -229,3 +229,56 @@ fn a_routed_row_leaves_its_old_targets_and_names_and_their_number_are_checked() 
     rig.db.execute("UPDATE t SET part = 'd' WHERE id = 4; INSERT INTO t VALUES (5, 'e')")?;
     wait_stopped(&pipeline, OLAP, "t", "maxTargets").map(drop)
 }
+
+#[test]
+fn a_transform_follows_ddl_cascades_and_minimal_images_and_hides_throughout() -> Result<()> {
+    let schema = "CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2), (3);
+        CREATE TABLE t (id INT PRIMARY KEY, n INT, parent INT, pin TEXT, FOREIGN KEY (parent) REFERENCES p (id) ON DELETE CASCADE);
+        INSERT INTO t SELECT id, id, id, 'hidden' FROM p";
+    let rig =
+        shaped(schema, json!({"filter": "row.n > 0", "columns": {"rename": {"parent": "owner"}, "exclude": ["pin"]}}))?;
+    let pipeline = rig.run()?;
+    let after = |change: &str, columns: &str| {
+        rig.db.execute(change)?;
+        wait_for_query(
+            &rig.db,
+            &format!("SELECT id, parent AS owner, {columns} FROM t WHERE n > 0"),
+            &rig.replicas("t"),
+        )
+    };
+    after("DO 0", "n")?;
+    after("DELETE FROM p WHERE id = 1", "n")?;
+    after(
+        "SET binlog_row_image = MINIMAL; UPDATE t SET n = 0 WHERE id = 2; UPDATE t SET pin = 'hidden 2', n = 7 WHERE id = 3",
+        "n",
+    )?;
+    after("ALTER TABLE t ADD extra INT DEFAULT 5 FIRST; UPDATE t SET n = 1", "n, extra")?;
+    // Under a new name the column would no longer be left out.
+    rig.db.execute("ALTER TABLE t RENAME COLUMN pin TO code; UPDATE t SET n = 2")?;
+    pipeline
+        .wait_for("the table to be held", |it| format!("{:?}", it.readers).contains("no column pin").then_some(()))?;
+    after("ALTER TABLE t RENAME COLUMN code TO pin", "n, extra")?;
+    assert!(!topic_text(&rig)?.contains("hidden"));
+    Ok(())
+}
+
+#[test]
+fn routed_targets_follow_ddl_and_are_swept() -> Result<()> {
+    let mut rig = Rig::new(&numbers("t", 2))?;
+    for sink in 0..2 {
+        rig.set(&format!("/spec/sinks/{sink}/tables"), json!([{"from": "*.t", "to": "{_target}_{n}"}]));
+    }
+    let _pipeline = rig.run()?;
+    for change in [
+        "DO 0",
+        "ALTER TABLE t ADD c INT DEFAULT 4",
+        "SET binlog_row_image = MINIMAL; UPDATE t SET n = 2",
+        "TRUNCATE t; INSERT INTO t VALUES (9, 1, 1)",
+    ] {
+        rig.db.execute(change)?;
+        for n in 1..=2 {
+            wait_for_query(&rig.db, &format!("SELECT * FROM t WHERE n = {n}"), &rig.replicas(&format!("t_{n}")))?;
+        }
+    }
+    Ok(())
+}

@@ -8,7 +8,7 @@ pub fn draft(file: &Value) -> Result<Draft, String> {
     let (mut pipeline, mut source) =
         (Options::new("pipeline.", &file["pipeline"]), Options::new("source.", &file["source"]));
     let mut draft = Draft::new(pipeline.take("name").as_deref());
-    if source.require("type")? != "mysql" {
+    if source.require("type")?.to_lowercase() != "mysql" {
         return Err("source.type is not mysql".into());
     }
     draft.source = json!({
@@ -101,7 +101,7 @@ fn sinks(mut sink: Options, routes: &[(String, String)], tables: &[String], draf
         list(&hosts).next().map(|it| if it.contains("://") { it.to_owned() } else { format!("http://{it}") })
     };
     let unrouted = tables.iter().filter(|from| routes.iter().all(|(routed, _)| routed != *from));
-    match sink.require("type")?.as_str() {
+    match sink.require("type")?.to_lowercase().as_str() {
         "doris" => {
             let mut properties = sink.take_under("table.create.properties.");
             let doris = json!({
