@@ -88,7 +88,18 @@ impl Drop for Endpoint {
 /// As much of Elasticsearch as a loader needs to create indices, and to find nothing in them.
 fn empty_indices() -> Router {
     let indices = Arc::new(Mutex::new(Map::new()));
-    let created = indices.clone();
+    let (created, changed) = (indices.clone(), indices.clone());
+    let change = async move |Path((name, part)): Path<(String, String)>, Json(new): Json<Map<String, Value>>| {
+        let mut indices = changed.lock().expect("no holder panics");
+        let index = indices.entry(name).or_insert(Value::Null);
+        for (key, value) in new {
+            match part.as_str() {
+                "_mapping" => index["mappings"][key] = value,
+                _ => key.split('.').fold(&mut index["settings"], |parent, step| &mut parent[step]).clone_from(&value),
+            }
+        }
+        "{}"
+    };
     let create = async move |Path(name): Path<String>, Json(mut index): Json<Value>| {
         index["aliases"] = json!({format!("{name}-syncline"): {}});
         created.lock().expect("no holder panics").insert(name, index);
@@ -103,6 +114,9 @@ fn empty_indices() -> Router {
         .route("/_cluster/health", get(r#"{"cluster_name":"discarding"}"#))
         .route("/_aliases", post("{}"))
         .route("/{index}", get(describe).put(create))
+        .route("/{index}/{part}", put(change))
+        .route("/{index}/_alias/{alias}", put("{}"))
+        .route("/{index}/_count", get(r#"{"count":0}"#))
         .route("/{index}/_refresh", post(r#"{"_shards":{"failed":0}}"#))
         .route("/{index}/_search", post(nothing))
 }
