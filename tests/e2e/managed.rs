@@ -49,7 +49,7 @@ fn the_documented_acls_are_enough_under_names_of_the_users_choice() -> Result<()
     let mut pipeline = Syncline::run(&manifest)?;
     wait_equal(&database, "t", &table)?;
     pipeline.daemon.terminate()?;
-    pipeline.restart_with(&manifest.clone().set("/spec/kafka/partitions", 5).set("/spec/kafka/retention", "8d"))?;
+    pipeline.restart_with(&manifest.clone().set("/spec/kafka/partitions", 5))?;
     database.execute("TRUNCATE t; INSERT INTO t VALUES (3, 3)")?;
     wait_equal(&database, "t", &table)?;
     for command in ["check", "verify"] {

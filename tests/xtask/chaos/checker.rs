@@ -28,8 +28,10 @@ fn number(value: &Value) -> Result<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok()).with_context(|| format!("{value} is no number"))
 }
 
+/// A delete that only confirms, on a second reading, that a row has gone holds nothing but its key.
 fn field(image: Option<&RawValue>, name: &str) -> Result<Option<u64>> {
-    image.map(|image| number(&serde_json::from_str::<Value>(image.get())?[name])).transpose()
+    let row: Value = serde_json::from_str(image.map_or("null", RawValue::get))?;
+    Ok(row[name].as_u64())
 }
 
 impl Checker {

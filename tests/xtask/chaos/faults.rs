@@ -127,11 +127,11 @@ fn pause_past_deletes(world: &mut World) -> Result<()> {
     sleeper.wait_for("a partition", |it| it.loaders[0].partitions.first().copied())?;
     // Its requests fail, so it falls asleep holding rows that it will send again.
     world.doris.fail_always(Some(DorisFault::Disconnect));
-    world.source().execute("UPDATE ledger SET note = UUID() WHERE id % 100 = 50")?;
+    world.database.lock().expect("no holder panics").execute("UPDATE ledger SET note = UUID() WHERE id % 100 = 50")?;
     std::thread::sleep(Duration::from_secs(1));
     sleeper.freeze()?;
     world.doris.fail_always(None);
-    world.source().execute("DELETE FROM ledger WHERE id % 100 = 50")?;
+    world.database.lock().expect("no holder panics").execute("DELETE FROM ledger WHERE id % 100 = 50")?;
     wait_until(syncline_tests::PATIENCE, "the others to take its partitions", || {
         let owned = others.iter().map(|it| Ok(it.reports()?.loaders[0].partitions.len())).sum::<Result<usize>>()?;
         ensure!(owned == 4, "they have {owned}");
