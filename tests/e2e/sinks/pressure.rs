@@ -39,7 +39,9 @@ fn pressure_steps_down_sheds_only_listed_columns_and_recovers() -> Result<()> {
 #[test]
 fn an_outage_under_load_leaves_memory_flat_and_the_other_sink_running() -> Result<()> {
     let doris = DorisDouble::start()?;
-    let (rig, orders) = Rig::orders(&doris, 60_000)?;
+    let (mut rig, orders) = Rig::orders(&doris, 60_000)?;
+    rig.db.execute(&numbers("beacon", 4))?;
+    rig.set("/spec/sinks/0/tables", json!([{"from": "*.beacon"}]));
     let (_reader, _search, olap) = (
         Syncline::reader(&rig.manifest)?,
         Syncline::loader(&rig.manifest, SEARCH)?,
@@ -49,9 +51,11 @@ fn an_outage_under_load_leaves_memory_flat_and_the_other_sink_running() -> Resul
     doris.fail_always(Some(Fault::Http(503)));
     let mut peaks = Vec::new();
     for changes in [60_000, 60_000] {
-        rig.db.execute(&format!("UPDATE t_order SET quantity = quantity + 1 LIMIT {changes}"))?;
+        rig.db.execute(&format!(
+            "UPDATE t_order SET quantity = quantity + 1 LIMIT {changes}; UPDATE beacon SET n = n + 1"
+        ))?;
         wait_pressure(&olap, Pressure::Down)?;
-        wait_equal(&rig.db, Orders::TABLE, &rig.index(Orders::TABLE))?;
+        wait_equal(&rig.db, "beacon", &rig.index("beacon"))?;
         peaks.push(olap.daemon.peak_mebibytes()?);
     }
     let writer = orders.keep_writing()?;
