@@ -131,7 +131,7 @@ pub fn example_function() -> Result<PathBuf> {
     cargo.env("RUSTC", toolchain.join("rustc")).current_dir(repository().join("examples/function"));
     output(
         cargo
-            .args(["build", "--frozen", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
+            .args(["build", "--locked", "--release", "--target", "wasm32-unknown-unknown", "--target-dir"])
             .arg(&target),
     )?;
     Ok(target.join("wasm32-unknown-unknown/release/order_tags.wasm"))
