@@ -62,6 +62,17 @@ impl Sink {
 }
 
 impl SyncPipelineSpec {
+    /// The key that a sink's loaders need, if it hashes columns for itself.
+    pub fn hash_key_for(&self, sink: &Sink) -> Option<&crate::SecretRef> {
+        let hashes = sink.tables.iter().flat_map(|entry| entry.columns.mask.values()).any(|mask| *mask == Mask::Hash);
+        self.hash_key.as_ref().filter(|_| hashes)
+    }
+
+    /// Whether a lookup names this source, so that every reader connects to it.
+    pub fn is_looked_up(&self, source: &str) -> bool {
+        self.tables.iter().flat_map(|table| &table.lookups).any(|lookup| lookup.source.as_deref() == Some(source))
+    }
+
     pub fn layout(&self, sink: &Sink, database: &str, table: &str) -> Layout {
         let all = SinkTable::default();
         let Some(entry) = sink.entry(database, table).or(sink.tables.is_empty().then_some(&all)) else {

@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::{
-    Doris, Elasticsearch, HBase, Index, Kafka, Loader, Mask, Redis, Sink, SinkColumns, SinkTable, Source, SyncPipeline,
+    Doris, Elasticsearch, HBase, Index, Kafka, Loader, Redis, Sink, SinkColumns, SinkTable, Source, SyncPipeline,
 };
 
 /// `live` is the view that the reader runs with now.
@@ -24,11 +24,10 @@ fn most_loaders(pipeline: &SyncPipeline) -> Option<u32> {
 
 fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>) -> String {
     let spec = &pipeline.spec;
-    let lookups = spec.tables.iter().flat_map(|table| &table.lookups);
     let source = |source: &Source| {
         if source.name == own.name {
             json!(Source { reader: Default::default(), ..own.clone() })
-        } else if lookups.clone().any(|lookup| lookup.source.as_ref() == Some(&source.name)) {
+        } else if spec.is_looked_up(&source.name) {
             json!({"name": source.name, "mysql": source.mysql})
         } else {
             named(source)
@@ -94,7 +93,6 @@ pub fn verifier(pipeline: &SyncPipeline) -> String {
 
 pub fn loader(pipeline: &SyncPipeline, sink: &Sink) -> String {
     let spec = &pipeline.spec;
-    let hashes = sink.tables.iter().flat_map(|entry| entry.columns.mask.values()).any(|mask| *mask == Mask::Hash);
     let loader = Loader { replicas: None, autoscaling: None, pod: Default::default(), ..sink.loader.clone() };
     document(
         pipeline,
@@ -107,7 +105,7 @@ pub fn loader(pipeline: &SyncPipeline, sink: &Sink) -> String {
             "recovery": spec.recovery,
             "sweep": spec.sweep,
             "approvals": spec.approvals,
-            "hashKey": spec.hash_key.as_ref().filter(|_| hashes),
+            "hashKey": spec.hash_key_for(sink),
         }),
     )
 }

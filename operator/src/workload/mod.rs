@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use syncline_crds::{ConfigMapKeyRef, Mask, SecretRef, Sink, Source, SyncPipeline, Verification, view};
+use syncline_crds::{ConfigMapKeyRef, SecretRef, Sink, Source, SyncPipeline, Verification, view};
 
 pub use self::pod::digest;
 use self::pod::{REVISION, Template, VIEW};
@@ -81,9 +81,7 @@ fn reader(pipeline: &SyncPipeline, source: &Source, defaults: &PodDefaults, live
 
 fn reader_secrets<'a>(pipeline: &'a SyncPipeline, own: &Source) -> Vec<&'a SecretRef> {
     let spec = &pipeline.spec;
-    let lookups = spec.tables.iter().flat_map(|table| &table.lookups);
-    let is_read =
-        |it: &&Source| it.name == own.name || lookups.clone().any(|lookup| lookup.source.as_ref() == Some(&it.name));
+    let is_read = |it: &&Source| it.name == own.name || spec.is_looked_up(&it.name);
     spec.sources
         .iter()
         .filter(is_read)
@@ -98,8 +96,7 @@ fn modules(pipeline: &SyncPipeline) -> Vec<&ConfigMapKeyRef> {
 }
 
 fn loader(pipeline: &SyncPipeline, sink: &Sink, defaults: &PodDefaults) -> Workload {
-    let hashes = sink.tables.iter().flat_map(|entry| entry.columns.mask.values()).any(|mask| *mask == Mask::Hash);
-    let hash_key = pipeline.spec.hash_key.as_ref().filter(|_| hashes);
+    let hash_key = pipeline.spec.hash_key_for(sink);
     let template = Template {
         command: Role::Loader.name(),
         arguments: &["--sink", &sink.name],
