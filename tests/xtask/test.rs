@@ -51,6 +51,7 @@ pub fn run(full: bool) -> Result<()> {
                 )
             })?;
         }
+        step("An upgrade from the released binary", || cargo::run(&mut tests("test --test upgrade")))?;
         // Gigabytes would take the dev build many minutes.
         step("Building for release", || cargo::run(&mut cargo("build --release --bin syncline")))?;
         step("Large inputs", || cargo::run(&mut tests("test --release --test large")))?;

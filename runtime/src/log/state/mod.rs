@@ -6,6 +6,8 @@
 
 mod entries;
 mod follow_up;
+#[cfg(test)]
+pub mod released;
 mod view;
 mod writer;
 

@@ -1,0 +1,44 @@
+//! The scenario with the released binary itself, which also makes the golden files.
+#![allow(dead_code, reason = "the modules also hold what only the comparison with the files needs")]
+
+mod files;
+mod requests;
+mod resume;
+mod stage;
+mod tap;
+mod topics;
+
+use std::{env, path::PathBuf, process::Command};
+
+use anyhow::Result;
+use syncline_tests::stack::{install, process::output};
+
+use self::{
+    files::{COMMIT, Recording},
+    resume::resume,
+    stage::Stage,
+};
+
+#[test]
+fn a_pipeline_takes_over_from_the_released_binary() -> Result<()> {
+    let (program, stage) = (released_binary()?, Stage::new()?);
+    stage.run_reader(&program)?;
+    let reader_state = stage.topics.state_log()?;
+    let approvals = stage.run_loaders(&program)?;
+    Recording::save_if_asked(&stage, &reader_state, &approvals)?;
+    resume(&stage, &approvals)
+}
+
+/// Builds it from this repository's history, once, unless the environment names a binary.
+fn released_binary() -> Result<PathBuf> {
+    if let Some(path) = env::var_os("SYNCLINE_TEST_RELEASED_BINARY") {
+        return Ok(path.into());
+    }
+    let root = install::once(&format!("syncline-{COMMIT}"), |dir| {
+        let (repository, mut cargo) = (install::repository(), Command::new("cargo"));
+        let url = format!("file://{}", repository.display());
+        cargo.current_dir(dir).args(["install", "--locked", "--debug", "--git", &url, "--rev", COMMIT, "syncline"]);
+        output(cargo.args(["--root", ".", "--target-dir"]).arg(repository.join("target/install"))).map(drop)
+    })?;
+    Ok(root.join("bin/syncline"))
+}
