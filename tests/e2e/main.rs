@@ -3,6 +3,7 @@
 mod crash;
 mod ddl;
 mod doris_double;
+mod expressions;
 mod flink_sql;
 mod harness;
 mod limits;
@@ -13,7 +14,9 @@ mod security;
 mod servers;
 mod sinks;
 mod snapshot;
+mod source_identity;
 mod takeover;
+mod topic_claims;
 mod topic_defaults;
 mod transactions;
 mod values;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use syncline_crds::{Layout, Mask, SyncPipelineSpec, Table, TablePattern, report::Problem};
 
-use super::checkpoint::TableState;
+use super::table_state::TableState;
 use crate::{config::Config, schema::Origin, source::TableName, transform::HashKey};
 
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];

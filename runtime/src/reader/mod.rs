@@ -13,6 +13,7 @@ mod output;
 mod session;
 mod stale;
 mod table;
+mod table_state;
 pub mod topics;
 mod workers;
 
@@ -30,9 +31,10 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     capture::Capture,
-    checkpoint::{Checkpoint, TableState, TableWork},
+    checkpoint::Checkpoint,
     metrics::Metrics,
     session::DimensionChange,
+    table_state::{TableState, TableWork},
 };
 use self::{lag::LagMonitor, session::Session, topics::Topics};
 use crate::{config::Config, log::state::Verified, telemetry::Shared};

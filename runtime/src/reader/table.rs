@@ -10,8 +10,8 @@ use std::{
 use syncline_crds::report::Problem;
 
 use super::{
-    checkpoint::{TableState, TableWork},
     copy::{Order, Work},
+    table_state::{TableState, TableWork},
     workers::Task,
 };
 use crate::{

@@ -12,9 +12,9 @@ use super::Session;
 use crate::{
     log::state::{Action, Change, Current, Entry},
     reader::{
-        checkpoint::{TableState, TableWork},
         copy::{Order, SNAPSHOT, Work},
         table::{Mapping, Table},
+        table_state::{TableState, TableWork},
     },
     source::{
         TableName,

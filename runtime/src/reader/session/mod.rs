@@ -9,6 +9,7 @@ mod changes;
 mod chunks;
 mod copies;
 mod definitions;
+mod manifest;
 mod opening;
 mod refreshes;
 mod reporting;

@@ -1,4 +1,4 @@
-//! Brings the stored state into line with the manifest, the server and the topic as they are now.
+//! Brings the stored state into line with the server and the topic as they are now.
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
@@ -7,21 +7,21 @@ use rdkafka::{
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
 };
-use syncline_crds::{Recovery, TablePattern, report::Problem};
+use syncline_crds::{Recovery, report::Problem};
 
 use super::Session;
 use crate::{
     log::{
         client::{self, Diagnosis, REQUEST_TIMEOUT},
         record::Envelope,
-        state::{Action, Change, Entry, Feed, FollowUp, Need, Place},
+        state::{Action, Entry, Place},
     },
     reader::{
         Capture, Context,
-        checkpoint::{Checkpoint, TableState, TableWork},
-        copy::{Order, SNAPSHOT},
+        checkpoint::Checkpoint,
         output::{Output, journal},
         table::Table,
+        table_state::{TableState, TableWork},
     },
     source::{
         Connector, Server, TableName,
@@ -182,99 +182,6 @@ impl<'a> Session<'a> {
         }
         self.watch_unlogged(None);
         self.announce(true, reason, format!("{cause}: every table is copied again"));
-    }
-
-    fn follow_manifest(&mut self, is_first: bool, has_lost_position: bool) -> Result<(), Problem> {
-        for name in self.table_names() {
-            let state = &self.tables[&name].state;
-            match self.capture.entry(&name) {
-                Some(entry) if entry.target(&name.database, &name.table) == state.target => {
-                    if has_lost_position || !state.is_settled || entry.key != state.chosen_key {
-                        self.tables
-                            .entry(name.clone())
-                            .and_modify(|table| table.state.edit().chosen_key.clone_from(&entry.key));
-                        self.refresh(&name, true)?;
-                    } else if let Some((_, definition)) = state.defined.clone().filter(|_| {
-                        let layouts = Capture::layouts(self.context.config, &name);
-                        entry.has_transform() || state.shape.is_some() || layouts.as_ref() != Ok(&state.layouts)
-                    }) {
-                        self.adopt(&name, definition)?;
-                    }
-                }
-                // A table with another target is captured anew below.
-                _ => self.release(&name),
-            }
-        }
-        let first_copy = match is_first {
-            true => {
-                self.start_from.copies_existing_rows().then(|| Order { is_paced: false, ..Order::for_all(SNAPSHOT) })
-            }
-            false => Some(Order::for_all(SNAPSHOT)),
-        };
-        self.capture_new_tables(first_copy)
-    }
-
-    /// Starts to serve the sinks that the manifest has gained, and stops serving those that it has lost.
-    fn feed_sinks(&mut self, is_first: bool, is_new_topic: bool) -> Result<(), Problem> {
-        let (topics, sinks, source) = (self.context.topics, &self.capture.0.sinks, self.checkpoint.source.clone());
-        let feeds = topics.state.list::<Feed>(&format!("{source}/"))?;
-        for feed in feeds.iter().filter(|feed| sinks.iter().all(|sink| sink.name != feed.sink)) {
-            self.output.change(Change::remove::<Feed>(&feed.id()));
-        }
-        for sink in sinks {
-            let feed = feeds.iter().find(|feed| feed.sink == sink.name);
-            if feed.is_some() && !is_new_topic {
-                continue;
-            }
-            let start = Place {
-                topic_id: topics.data.id.clone(),
-                offsets: topics.broker.ends(&topics.name, topics.data.partitions)?,
-            };
-            let since =
-                feed.map_or_else(|| if is_first { 0 } else { self.output.reserve_version() }, |feed| feed.since);
-            self.output.change(Change::put(&Feed { source: source.clone(), sink: sink.name.clone(), start, since }));
-            if feed.is_none() && !is_first {
-                for table in self.tables.values_mut() {
-                    table.work.edit().order(Order::for_sinks("SinkAdded", vec![sink.name.clone()]));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn new_recopies(&self) -> impl Iterator<Item = &'a syncline_crds::Recopy> {
-        self.capture.0.recopy.iter().filter(|recopy| !self.checkpoint.recopies.contains(&recopy.id))
-    }
-
-    fn take_manifest_recopies(&mut self) -> Result<(), Problem> {
-        for recopy in self.new_recopies().collect::<Vec<_>>() {
-            let patterns: Vec<_> = recopy.tables.iter().filter_map(|text| TablePattern::parse(text)).collect();
-            let is_named = |name: &TableName| {
-                recopy.tables.is_empty() || patterns.iter().any(|it| it.matches(&name.database, &name.table))
-            };
-            if recopy.dead_letters {
-                let is_meant = |it: &FollowUp| {
-                    (it.need, &it.origin.source) == (Need::DeadLetters, &self.checkpoint.source)
-                        && (recopy.sinks.is_empty() || recopy.sinks.contains(&it.sink))
-                        && is_named(&TableName::new(&it.origin.database, &it.origin.table))
-                };
-                let letters = self.context.topics.state.list::<FollowUp>("")?.into_iter().filter(is_meant);
-                letters.flat_map(FollowUp::into_requests).for_each(|change| self.output.change(change));
-                continue;
-            }
-            let mut count = 0;
-            for (_, table) in self.tables.iter_mut().filter(|(name, _)| is_named(name)) {
-                table.work.edit().order(Order::for_sinks("Requested", recopy.sinks.clone()));
-                count += 1;
-            }
-            self.announce(
-                count == 0,
-                "RecopyStarted",
-                format!("re-copy {} covers {count} of this source's tables", recopy.id),
-            );
-        }
-        self.checkpoint.recopies = self.capture.0.recopy.iter().map(|recopy| recopy.id.clone()).collect();
-        Ok(())
     }
 }
 

@@ -1,22 +1,22 @@
 //! `syncline check`: tries all that a pipeline needs, and changes nothing.
 
-use std::{collections::HashMap, process::ExitCode, time::Duration};
+mod kafka;
+mod server;
+mod sink;
+
+use std::{collections::HashMap, process::ExitCode};
 
 use syncline_crds::{Source, report::Problem};
 
+use self::{kafka::check_kafka, server::check_server, sink::check_sink};
 use crate::{
     config::Config,
     log::state::Epoch,
-    reader::{Capture, topics},
+    reader::Capture,
     schema::Origin,
-    sink::{self, Failure, Mapper, Sink, SinkEpoch, Standing, Target},
-    source::{TableName, replica, start::StartFrom},
+    source::TableName,
     survey::{Survey, Surveyed},
-    transform::HashKey,
 };
-
-/// With less, an outage over a weekend costs a re-copy.
-const ENOUGH_RETENTION: Duration = Duration::from_secs(3 * 24 * 3600);
 
 #[derive(Default)]
 struct Findings {
@@ -48,8 +48,7 @@ pub fn check(config: &Config) -> Result<ExitCode, Problem> {
         let unmatched = Findings { problems: Capture(spec).unmatched(tables.names.iter()), notes: Vec::new() };
         problems += unmatched.print(&format!("tables ({} matched)", tables.names.len()));
     }
-    problems +=
-        Findings { problems: topics::check(config).err().into_iter().collect(), notes: Vec::new() }.print("kafka");
+    problems += check_kafka(config).print("kafka");
     for sink in &spec.sinks {
         let mut findings = Findings::default();
         if let Err(failure) = runtime.block_on(check_sink(config, sink, &tables.epochs, &mut findings)) {
@@ -99,26 +98,6 @@ fn check_source(config: &Config, source: &Source, tables: &mut Tables, findings:
     Ok(())
 }
 
-fn check_server(config: &Config, survey: &mut Survey<'_>, findings: &mut Findings) -> Result<(), Problem> {
-    let start_from: StartFrom = survey.source.start_from.parse()?;
-    let (server, connection) = (survey.catalog.server.clone(), survey.catalog.connection()?);
-    findings.problems = server.problems(connection)?;
-    if findings.problems.is_empty() {
-        findings.problems.extend(start_from.resolve(&server, connection).err());
-        let channels = replica::channels(connection).map_err(|error| server.explain(error))?;
-        findings.problems.extend(server.replication_problem(&channels));
-    }
-    findings.problems.extend(server.snapshot_replica(config, survey.source).err());
-    if !server.uses_gtids {
-        findings.notes.push("GTIDs are off, so the pipeline can't follow a failover without a re-copy".into());
-    }
-    if let Some(seconds) = server.binlog_retention(connection).filter(|it| *it < ENOUGH_RETENTION.as_secs()) {
-        let (hours, fix) = (seconds / 3600, server.provider.retention_fix());
-        findings.notes.push(format!("binlogs are kept for {hours} hours, so a longer stop costs a re-copy: {fix}"));
-    }
-    Ok(())
-}
-
 fn note_costs(survey: &mut Survey<'_>, table: &Surveyed<'_>, findings: &mut Findings) -> Result<(), Problem> {
     let name = &table.name;
     findings.notes.extend(table.definition.cascades.iter().map(|cascade| {
@@ -139,35 +118,4 @@ fn note_costs(survey: &mut Survey<'_>, table: &Surveyed<'_>, findings: &mut Find
         }
     }
     Ok(())
-}
-
-async fn check_sink(
-    config: &Config,
-    spec: &syncline_crds::Sink,
-    epochs: &[Epoch],
-    findings: &mut Findings,
-) -> Result<(), Failure> {
-    let sink = sink::open(config, spec)?;
-    sink.ping().await?;
-    findings.problems = sink.check(&config.pipeline).await?;
-    if !findings.problems.is_empty() {
-        return Ok(());
-    }
-    for epoch in epochs.iter().map(|epoch| SinkEpoch::new(epoch.clone(), spec)).filter(|it| !it.layout.skipped) {
-        let about = |text: &str| format!("table {}: {text}", epoch.origin);
-        match check_target(config, &*sink, &Target::new(&*sink, &epoch)).await {
-            Ok(notes) => findings.notes.extend(notes.iter().map(|note| about(note))),
-            Err(Failure::Refused(cause)) => findings.problems.push(Problem::stalled("SinkRefused", about(&cause))),
-            Err(failure) => return Err(failure),
-        }
-    }
-    Ok(())
-}
-
-async fn check_target(config: &Config, sink: &dyn Sink, target: &Target) -> Result<Vec<String>, Failure> {
-    Mapper::new(sink, &target.epoch, &target.traits, HashKey::of(config).ok()).map_err(Failure::Refused)?;
-    if target.epoch.is_routed() || sink.survey(target).await? == Standing::Missing {
-        return Ok(Vec::new());
-    }
-    sink.review(target).await
 }

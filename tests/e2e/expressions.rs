@@ -1,0 +1,1 @@
+//! Filters and computed columns against MySQL's own arithmetic.

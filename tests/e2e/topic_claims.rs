@@ -1,0 +1,1 @@
+//! Which pipeline a pair of topics belongs to.
