@@ -62,6 +62,12 @@ pub struct ReaderReport {
     pub topic_problem: Option<Problem>,
     /// Tables that can't be read, and patterns that match none. The other tables flow.
     pub table_problems: Vec<Problem>,
+    /// Merges that wait for a person.
+    pub pending_approvals: Vec<PendingApproval>,
+    /// The ids of the `spec.recopy` requests that this reader has taken, or found to name no table of its own.
+    pub recopies: Vec<String>,
+    /// `<id> <pattern>` for each pattern of such a request that matches no table of this source.
+    pub unmatched_recopies: Vec<String>,
     /// How many tables are captured.
     pub tables: u32,
     /// The live topic; there even while MySQL is down.

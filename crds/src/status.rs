@@ -158,6 +158,12 @@ pub struct SourceStatus {
     pub snapshot: Option<SnapshotStatus>,
     /// What is wrong with the source, its tables or its reader; the first 20.
     pub problems: Vec<String>,
+    /// Merges that wait for a person; the first 20.
+    pub pending_approvals: Vec<Approval>,
+    /// The ids of the `spec.recopy` requests that the reader has taken, or found to name no table of its own.
+    pub recopies: Vec<String>,
+    /// `<id> <pattern>` for each pattern of such a request that matches no table of this source.
+    pub unmatched_recopies: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]

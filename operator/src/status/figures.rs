@@ -4,12 +4,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use syncline_crds::report::{Problem, ReaderReport};
+use syncline_crds::report::{PendingApproval, Problem, ReaderReport};
 use syncline_crds::{
     Approval, LoaderStatus, SinkStatus, SnapshotStatus, SourceStatus, Summary, SyncPipelineStatus, TableCopy,
 };
 
-use super::progress::{all_copies, share_done};
+use super::progress::{all_approvals, all_copies, share_done};
 use super::{Assessment, Verdict};
 use crate::observation;
 use crate::wording::{clipped, percent, time};
@@ -32,14 +32,15 @@ impl Assessment<'_> {
             behind_seconds: report.behind_seconds.round() as u64,
             binlog_seconds_left: report.binlog_seconds_left,
             snapshot: snapshot(report, resting.snapshot.as_ref()),
+            pending_approvals: approvals(&report.pending_approvals),
+            recopies: report.recopies.clone(),
+            unmatched_recopies: report.unmatched_recopies.clone(),
             ..resting
         }
     }
 
     pub(super) fn sink_figures(&self, name: &str) -> SinkStatus {
         let (loaders, size) = (&self.seen.loaders[name], &self.sizing.sinks[name]);
-        let approvals = loaders.reports.values().flat_map(|loader| &loader.pending_approvals);
-        let approvals: BTreeMap<_, _> = approvals.map(|it| (it.id.clone(), clipped(&it.message))).collect();
         let mut status = SinkStatus {
             name: name.into(),
             replicas: size.replicas,
@@ -51,11 +52,7 @@ impl Assessment<'_> {
                 rows_per_second: loader.rows_per_second.round() as u64,
             })),
             problems: listed(loaders.problems()),
-            pending_approvals: approvals
-                .into_iter()
-                .take(LISTED)
-                .map(|(id, message)| Approval { id, message })
-                .collect(),
+            pending_approvals: approvals(loaders.reports.values().flat_map(|loader| &loader.pending_approvals)),
             autoscaler: size.autoscaler.clone(),
             ..self.previous.sink(name).cloned().unwrap_or_default()
         };
@@ -78,7 +75,7 @@ impl Assessment<'_> {
         let state = match all_copies(status) {
             _ if ready.holds != Some(true) => ready.reason.clone(),
             Some(copy) => format!("Copying {}", percent(share_done(copy.rows_done, copy.rows_estimate))),
-            None if status.sinks.iter().any(|sink| !sink.pending_approvals.is_empty()) => "ApprovalPending".into(),
+            None if !all_approvals(status).is_empty() => "ApprovalPending".into(),
             None => "Streaming".into(),
         };
         let (running, wanted) =
@@ -96,6 +93,11 @@ impl Assessment<'_> {
             lag: time(behind.saturating_add(lag)),
         }
     }
+}
+
+fn approvals<'a>(pending: impl IntoIterator<Item = &'a PendingApproval>) -> Vec<Approval> {
+    let by_id: BTreeMap<_, _> = pending.into_iter().map(|it| (it.id.clone(), clipped(&it.message))).collect();
+    by_id.into_iter().take(LISTED).map(|(id, message)| Approval { id, message }).collect()
 }
 
 fn listed(problems: Vec<&Problem>) -> Vec<String> {

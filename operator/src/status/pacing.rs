@@ -19,6 +19,9 @@ pub fn is_due(stored: &SyncPipelineStatus, new: &SyncPipelineStatus, settings: &
 /// What people and tools wait on, and what a new operator must not lose.
 fn state(status: &SyncPipelineStatus) -> impl PartialEq {
     let conditions = status.conditions.iter().map(|it| (&it.type_, &it.status, &it.reason));
+    let sources = status.sources.iter().map(|source| {
+        (Vec::from_iter(source.pending_approvals.iter().map(|it| &it.id)), &source.recopies, &source.unmatched_recopies)
+    });
     let sinks = status.sinks.iter().map(|sink| {
         let autoscaler = sink.autoscaler.as_ref().map(|it| (it.replicas, &it.trial, &it.ceiling));
         (sink.replicas, sink.pressure, Vec::from_iter(sink.pending_approvals.iter().map(|it| &it.id)), autoscaler)
@@ -29,6 +32,7 @@ fn state(status: &SyncPipelineStatus) -> impl PartialEq {
         status.observed_generation,
         verification,
         Vec::from_iter(conditions),
+        Vec::from_iter(sources),
         Vec::from_iter(sinks),
         partitions,
         status.bottleneck.stage,

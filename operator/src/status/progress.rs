@@ -63,12 +63,7 @@ impl Assessment<'_> {
         if all_copies(status).is_some() {
             return Verdict::no("Copying", "see the SnapshotComplete condition");
         }
-        let approvals = status.sinks.iter().flat_map(|sink| {
-            sink.pending_approvals
-                .iter()
-                .map(|it| format!("sink {} waits for approval {}: {}", sink.name, it.id, it.message))
-        });
-        let approvals: Vec<_> = approvals.collect();
+        let approvals = all_approvals(status);
         if !approvals.is_empty() {
             return Verdict::no("ApprovalPending", some_of(&approvals));
         }
@@ -90,6 +85,16 @@ impl Assessment<'_> {
             Verdict::no("Lagging", some_of(&late))
         }
     }
+}
+
+/// A sentence for each approval that a source or a sink waits for.
+pub fn all_approvals(status: &SyncPipelineStatus) -> Vec<String> {
+    let sources = status.sources.iter().map(|it| ("source", &it.name, &it.pending_approvals));
+    let sinks = status.sinks.iter().map(|it| ("sink", &it.name, &it.pending_approvals));
+    let sentences = sources.chain(sinks).flat_map(|(kind, name, approvals)| {
+        approvals.iter().map(move |it| format!("{kind} {name} waits for approval {}: {}", it.id, it.message))
+    });
+    sentences.collect()
 }
 
 /// The copies of all sources as one, without their tables.

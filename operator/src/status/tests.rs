@@ -103,6 +103,14 @@ fn a_pending_approval_is_listed_once_and_leaves_the_pipeline_ready() {
 }
 
 #[test]
+fn a_sources_approval_counts_as_a_sinks_does() {
+    let mut scene = Scene::new(&[]);
+    scene.reader().pending_approvals.push(PendingApproval { id: "merge-1".into(), message: "merge two tables".into() });
+    assert_eq!(scene.pass(0).summary.state, "ApprovalPending");
+    assert_has(&scene.condition("CaughtUp"), &["False ApprovalPending", "source shop waits for approval merge-1"]);
+}
+
+#[test]
 fn suspending_keeps_the_position_and_the_autoscalers_choice() {
     let mut scene = Scene::new(&[("sinks/0/loader", json!({"autoscaling": {}}))]);
     scene.reader().position = Some("binlog.000001:4".into());
@@ -129,6 +137,8 @@ fn state_is_written_at_once_figures_later_and_a_moving_position_rarely() {
         (1..).find(|second| is_due(&stored, scene.pass(*second), &settings(), at(*second)))
     };
     assert_eq!(first_due(|scene| scene.reader = None), Some(1));
+    assert_eq!(first_due(|scene| scene.reader().recopies.push("again".into())), Some(1));
+    assert_eq!(first_due(|scene| scene.reader().unmatched_recopies.push("again shop.ordrs".into())), Some(1));
     assert_eq!(first_due(|scene| scene.reader().rows_per_second = 5.0), Some(10));
     assert_eq!(first_due(|scene| scene.reader().position = Some("binlog.000001:9".into())), Some(300));
 }
