@@ -38,20 +38,23 @@ fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>)
         seen["loader"] = json!({"replicas": most_loaders});
         seen
     };
-    document(
-        pipeline,
-        json!({
-            "sources": spec.sources.iter().map(source).collect::<Value>(),
-            "tables": spec.tables,
-            "kafka": spec.kafka,
-            "sinks": spec.sinks.iter().map(sink).collect::<Value>(),
-            "schemaChanges": spec.schema_changes,
-            "recovery": spec.recovery,
-            "recopy": spec.recopy,
-            "hashKey": spec.hash_key,
-            "timeZone": spec.time_zone,
-        }),
-    )
+    let mut seen = json!({
+        "sources": spec.sources.iter().map(source).collect::<Value>(),
+        "tables": spec.tables,
+        "kafka": spec.kafka,
+        "sinks": spec.sinks.iter().map(sink).collect::<Value>(),
+        "schemaChanges": spec.schema_changes,
+        "recovery": spec.recovery,
+        "recopy": spec.recopy,
+        "hashKey": spec.hash_key,
+        "timeZone": spec.time_zone,
+    });
+    // The other approvals are the loaders', and must not restart a reader.
+    let approvals: Vec<_> = spec.approvals.iter().filter(|id| id.starts_with("merge-")).collect();
+    if !approvals.is_empty() {
+        seen["approvals"] = json!(approvals);
+    }
+    document(pipeline, seen)
 }
 
 /// What a reader must know of a sink: its topics and group, and what its [`crate::Layout`]s follow from.

@@ -18,7 +18,7 @@ fn restarted(edited: &SyncPipeline) -> Vec<String> {
 
 #[test]
 fn an_edit_restarts_only_the_pods_that_it_concerns() {
-    let cases: [(&str, Value, &[&str]); 10] = [
+    let cases: [(&str, Value, &[&str]); 11] = [
         ("sinks/0/loader/replicas", json!(40), &[]),
         ("sinks/0/loader", json!({"autoscaling": {"maxReplicas": 30}}), &[]),
         ("sinks/0/suspend", json!(true), &[]),
@@ -28,6 +28,7 @@ fn an_edit_restarts_only_the_pods_that_it_concerns() {
         ("sources/0/reader/pod/labels/team", json!("data"), &["reader"]),
         ("sinks/0/loader/batch/maxRows", json!(5), &["loader"]),
         ("approvals", json!(["sweep-1"]), &["loader"]),
+        ("approvals", json!(["merge-1"]), &["reader", "loader"]),
         ("kafka/bootstrapServers/0", json!("other:9092"), &["reader", "loader"]),
     ];
     for (path, value, expected) in cases {
