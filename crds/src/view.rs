@@ -7,6 +7,9 @@ use crate::{
     Doris, Elasticsearch, HBase, Index, Kafka, Loader, Redis, Sink, SinkColumns, SinkTable, Source, SyncPipeline,
 };
 
+/// The annotation in which the operator tells each pod its cluster.
+pub const CLUSTER: &str = "syncline.dev/cluster";
+
 /// `live` is the view that the reader runs with now.
 ///
 /// A reader that creates the topic sizes it from the most loaders. That number alone must not restart it, so it

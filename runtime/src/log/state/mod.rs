@@ -6,6 +6,7 @@
 
 mod entries;
 mod follow_up;
+mod home;
 #[cfg(test)]
 pub mod released;
 mod view;
@@ -14,7 +15,7 @@ mod writer;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use syncline_crds::report::Problem;
 
-pub use self::{entries::*, follow_up::*, view::StateView, writer::StateWriter};
+pub use self::{entries::*, follow_up::*, home::*, view::StateView, writer::StateWriter};
 
 /// Raised only together with a tested migration from every earlier format.
 pub const FORMAT: u32 = 1;

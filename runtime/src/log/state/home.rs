@@ -1,0 +1,81 @@
+//! Where a pipeline runs. Two of one name would share its consumer groups, and each sink would get half of the rows.
+//!
+//! A reader fences and writes, and a loader joins its group, only while the earliest `home` entry is their own.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use syncline_crds::{SyncPipeline, report::Problem, view};
+
+use super::{Entry, StateView};
+
+/// The annotation, never stored, that tells one `syncline run` from another.
+pub const PROCESS: &str = "syncline.dev/process";
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Home {
+    /// `None` outside Kubernetes.
+    pub cluster: Option<String>,
+    /// Only `syncline run` has one.
+    pub process: Option<String>,
+    /// New with each claim, so that an approval moves the pipeline only once.
+    pub claim: String,
+}
+
+impl Entry for Home {
+    const KIND: &'static str = "home";
+
+    fn id(&self) -> String {
+        [&self.cluster, &self.process].map(|part| part.as_deref().unwrap_or_default()).join("/")
+    }
+}
+
+impl Home {
+    /// The claim that this process would make.
+    pub fn of(pipeline: &SyncPipeline) -> Self {
+        let annotation = |name| pipeline.metadata.annotations.as_ref()?.get(name).cloned();
+        let claim = uuid::Uuid::new_v4().to_string();
+        Self { cluster: annotation(view::CLUSTER), process: annotation(PROCESS), claim }
+    }
+
+    pub fn admits(&self, other: &Self) -> bool {
+        let processes = self.process.as_ref().zip(other.process.as_ref());
+        self.cluster == other.cluster && processes.is_none_or(|(own, others)| own == others)
+    }
+
+    pub fn place(&self) -> String {
+        self.cluster.as_ref().map_or_else(|| "outside Kubernetes".into(), |cluster| format!("in cluster {cluster}"))
+    }
+
+    /// The approval that moves the pipeline from here to the newcomer's cluster.
+    pub fn move_id(&self, newcomer: &Self) -> String {
+        let digest = Sha256::digest(format!("{}/{}", self.claim, newcomer.cluster.as_deref().unwrap_or_default()));
+        format!("move-{}", hex::encode(&digest[..5]))
+    }
+
+    /// Fails with the reason `TopicOwned` if the pipeline is that of another cluster.
+    pub fn check_same_cluster(&self, pipeline: &SyncPipeline) -> Result<(), Problem> {
+        let newcomer = Self::of(pipeline);
+        if self.cluster == newcomer.cluster {
+            return Ok(());
+        }
+        let message = format!(
+            "topic {} belongs to the pipeline {} that runs {}. To move it here, stop it there and add {} to \
+             spec.approvals. To run both, give this one another name and topic",
+            pipeline.topic(),
+            pipeline.identity(),
+            self.place(),
+            self.move_id(&newcomer),
+        );
+        Err(Problem::stalled("TopicOwned", message))
+    }
+}
+
+impl StateView {
+    /// Whether a reader has claimed the topics for where this process runs. Fails if another cluster has them.
+    pub fn is_home_of(&self, pipeline: &SyncPipeline) -> Result<bool, Problem> {
+        match self.list::<Home>("")?.first() {
+            Some(home) => home.check_same_cluster(pipeline).map(|()| home.admits(&Home::of(pipeline))),
+            None => Ok(true),
+        }
+    }
+}
