@@ -144,6 +144,9 @@ pub struct VerifyReport {
     pub different: u64,
     /// How many of those three were mended.
     pub repaired: u64,
+    /// Rows that belong in a routed target that someone has removed.
+    #[serde(skip_serializing_if = "crate::spec::is_default")]
+    pub skipped: u64,
     /// Why some tables could not be compared.
     pub unknown: Vec<String>,
 }
@@ -165,6 +168,9 @@ impl std::fmt::Display for VerifyReport {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { missing, extra, different, repaired, .. } = self;
         write!(f, "{missing} rows missing, {extra} extra, {different} different, {repaired} repaired")?;
+        if self.skipped > 0 {
+            write!(f, "; {} skipped, since their target was removed", self.skipped)?;
+        }
         self.unknown.first().map_or(Ok(()), |cause| write!(f, "; {} not compared: {cause}", self.unknown.len()))
     }
 }
@@ -214,6 +220,9 @@ pub struct LoaderReport {
     pub pressure: Pressure,
     /// The sink's rows that went to the dead-letter topic and have not been copied again.
     pub dead_letters: u64,
+    /// The sink's routed targets that someone has removed, and how many changes have been skipped for them.
+    pub removed_targets: Vec<String>,
+    pub skipped_rows: u64,
     pub time: LoaderTime,
     pub notices: Vec<Notice>,
 }

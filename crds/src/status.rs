@@ -219,6 +219,10 @@ pub struct SinkStatus {
     pub pressure: Pressure,
     /// Rows that went to the dead-letter topic and have not been copied again.
     pub dead_letters: u64,
+    /// Routed targets that someone has removed; the first 20.
+    pub removed_targets: Vec<String>,
+    /// Rows that were not written because they belong in one of those targets.
+    pub skipped_rows: u64,
     /// One entry per loader that reports.
     pub loaders: Vec<LoaderStatus>,
     /// What is wrong with the sink, its tables or its loaders; the first 20.

@@ -9,6 +9,7 @@ pub mod reader;
 pub mod schema;
 pub mod sink;
 pub mod source;
+pub mod sources;
 mod survey;
 pub mod telemetry;
 pub mod transform;

@@ -60,6 +60,10 @@ impl Assessment<'_> {
             status.pressure = pressure;
             status.dead_letters = loaders.reports.values().map(|loader| loader.dead_letters).max().unwrap_or(0);
         }
+        if let Some(latest) = loaders.reports.values().max_by_key(|loader| loader.skipped_rows) {
+            status.removed_targets = latest.removed_targets.iter().take(LISTED).cloned().collect();
+            status.skipped_rows = latest.skipped_rows;
+        }
         if let Some(lag) = self.seen.lag(name) {
             let total = observation::total(lag);
             status.lag_rows = total.rows;
@@ -96,7 +100,9 @@ impl Assessment<'_> {
 }
 
 fn approvals<'a>(pending: impl IntoIterator<Item = &'a PendingApproval>) -> Vec<Approval> {
-    let by_id: BTreeMap<_, _> = pending.into_iter().map(|it| (it.id.clone(), clipped(&it.message))).collect();
+    // An approval lists all that it destroys, which may be hundreds of targets.
+    let by_id: BTreeMap<_, _> =
+        pending.into_iter().map(|it| (it.id.clone(), format!("{:.16000}", it.message))).collect();
     by_id.into_iter().take(LISTED).map(|(id, message)| Approval { id, message }).collect()
 }
 

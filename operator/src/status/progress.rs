@@ -2,12 +2,12 @@
 //! and `CaughtUp`.
 
 use indicatif::HumanCount;
-use syncline_crds::{SnapshotStatus, SyncPipelineStatus};
+use syncline_crds::{SinkStatus, SnapshotStatus, SyncPipelineStatus};
 
 use super::{Assessment, Verdict};
 use crate::diagnosis::{TOLERATED_LAG_SECONDS, target_lag_seconds};
 use crate::sizing::{excess, unevenness};
-use crate::wording::{count, percent, some_of, time};
+use crate::wording::{clipped, count, percent, some_of, time};
 
 impl Assessment<'_> {
     pub(super) fn partitions_matched(&self) -> Verdict {
@@ -79,10 +79,11 @@ impl Assessment<'_> {
             .map(|(it, spec)| ("sink", &it.name, it.lag_seconds, target_lag_seconds(spec)));
         let late = sources.chain(sinks).filter(|(_, _, lag, target)| *lag as f64 > *target);
         let late: Vec<_> = late.map(|(kind, name, lag, _)| format!("{kind} {name} is {} behind", time(lag))).collect();
-        if late.is_empty() {
-            Verdict::yes("WithinTargetLag", "every source and sink is within its target lag")
-        } else {
-            Verdict::no("Lagging", some_of(&late))
+        let skips: Vec<_> = status.sinks.iter().filter_map(skips).collect();
+        match (late.is_empty(), skips.is_empty()) {
+            (false, _) => Verdict::no("Lagging", some_of(&late)),
+            (true, false) => Verdict::yes("TargetsRemoved", some_of(&skips)),
+            (true, true) => Verdict::yes("WithinTargetLag", "every source and sink is within its target lag"),
         }
     }
 }
@@ -92,9 +93,15 @@ pub fn all_approvals(status: &SyncPipelineStatus) -> Vec<String> {
     let sources = status.sources.iter().map(|it| ("source", &it.name, &it.pending_approvals));
     let sinks = status.sinks.iter().map(|it| ("sink", &it.name, &it.pending_approvals));
     let sentences = sources.chain(sinks).flat_map(|(kind, name, approvals)| {
-        approvals.iter().map(move |it| format!("{kind} {name} waits for approval {}: {}", it.id, it.message))
+        approvals.iter().map(move |it| format!("{kind} {name} waits for approval {}: {}", it.id, clipped(&it.message)))
     });
     sentences.collect()
+}
+
+fn skips(sink: &SinkStatus) -> Option<String> {
+    let (targets, rows) = (some_of(&sink.removed_targets), count(sink.skipped_rows, "row"));
+    let message = format!("sink {} has skipped {rows} for its removed targets: {targets}", sink.name);
+    (!sink.removed_targets.is_empty()).then_some(message)
 }
 
 /// The copies of all sources as one, without their tables.

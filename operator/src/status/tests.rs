@@ -111,6 +111,23 @@ fn a_sources_approval_counts_as_a_sinks_does() {
 }
 
 #[test]
+fn an_approval_keeps_its_whole_list() {
+    let (mut scene, message) = (Scene::new(&[]), "orders_202501, ".repeat(256));
+    scene.loaders[0].pending_approvals.push(PendingApproval { id: "swap-1".into(), message: message.clone() });
+    assert_eq!(scene.pass(0).sinks[0].pending_approvals[0].message, message);
+}
+
+#[test]
+fn rows_skipped_for_a_removed_target_are_counted_once() {
+    let mut scene = Scene::new(&[]);
+    for loader in &mut scene.loaders {
+        (loader.removed_targets, loader.skipped_rows) = (vec!["orders_202401".into()], 7);
+    }
+    assert_eq!(scene.pass(0).sinks[0].skipped_rows, 7);
+    assert_has(&scene.condition("CaughtUp"), &["True TargetsRemoved", "7 rows", "orders_202401"]);
+}
+
+#[test]
 fn suspending_keeps_the_position_and_the_autoscalers_choice() {
     let mut scene = Scene::new(&[("sinks/0/loader", json!({"autoscaling": {}}))]);
     scene.reader().position = Some("binlog.000001:4".into());

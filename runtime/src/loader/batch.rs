@@ -1,11 +1,11 @@
 //! Encoded rows that can share a request, with at most one live row for each key and place.
 
-use std::{collections::HashMap, ops::Range, rc::Rc, time::Instant};
+use std::{collections::HashMap, ops::Range, rc::Rc, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 
 use super::lanes::Lane;
-use crate::sink::Row;
+use crate::sink::{OwnDelete, Row};
 
 /// Where a row came from.
 #[derive(Clone)]
@@ -20,6 +20,9 @@ pub struct Provenance {
     pub key_hash: u64,
     /// When MySQL committed the change; `None` for a copied row.
     pub committed_ms: Option<u64>,
+    pub is_delete: bool,
+    /// Stands in place of the row's part of the body.
+    pub own_delete: Option<Arc<OwnDelete>>,
 }
 
 #[derive(Clone)]
@@ -53,7 +56,10 @@ impl Batch {
     /// Returns what the encoder does. After a failure the batch is as before.
     pub fn push(&mut self, from: Provenance, row: &Row<'_>, keeps_row: bool) -> Result<u64, String> {
         let start = self.body.len();
-        let nulled = from.lane.encoder.encode(row, &mut self.body).inspect_err(|_| self.body.truncate(start))?;
+        let nulled = match from.own_delete {
+            Some(_) => 0,
+            None => from.lane.encoder.encode(row, &mut self.body).inspect_err(|_| self.body.truncate(start))?,
+        };
         self.add_slot(from, 1, (row.key, row.after.filter(|_| keeps_row).unwrap_or_default()), start);
         Ok(nulled)
     }

@@ -5,7 +5,7 @@ use syncline_crds::report::Problem;
 use uuid::Uuid;
 
 use crate::{
-    log::state::Entry,
+    log::state::{Entry, Place},
     schema::Origin,
     sink::{SinkEpoch, Traits},
 };
@@ -85,6 +85,9 @@ pub struct WantedSlice {
     pub template: String,
     /// Otherwise it is for a delete, and is not to be created.
     pub is_for_rows: bool,
+    /// It was taken to be ready, and a write did not find it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_missed: bool,
 }
 
 impl WantedSlice {
@@ -95,6 +98,7 @@ impl WantedSlice {
             name: name.into(),
             template: epoch.target.clone(),
             is_for_rows,
+            is_missed: false,
         }
     }
 }
@@ -103,7 +107,26 @@ impl Entry for WantedSlice {
     const KIND: &'static str = "wanted";
 
     fn id(&self) -> String {
-        format!("{}/{}", Slice::id_of(&self.sink, &self.origin, &self.name), self.is_for_rows)
+        let purpose = if self.is_missed { "missed".into() } else { self.is_for_rows.to_string() };
+        format!("{}/{purpose}", Slice::id_of(&self.sink, &self.origin, &self.name))
+    }
+}
+
+/// The rows of one partition that were not written because their [`Slice`] is removed. Its owner keeps the count.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Skipped {
+    pub slice: String,
+    pub partition: i32,
+    pub rows: u64,
+    pub last_version: u64,
+}
+
+impl Entry for Skipped {
+    const KIND: &'static str = "skipped";
+
+    fn id(&self) -> String {
+        format!("{}/{}", self.slice, self.partition)
     }
 }
 
@@ -192,6 +215,8 @@ pub struct LastVersion {
     source: String,
     /// No committed record of the source has a higher one.
     pub version: u64,
+    /// Nor does any lie beyond this.
+    pub place: Place,
 }
 
 impl Entry for LastVersion {

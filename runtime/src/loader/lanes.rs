@@ -1,6 +1,6 @@
 //! The way into each target: its encoder and, for a routed table, whether the steward has prepared it.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc};
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 
 use syncline_crds::report::Problem;
 
@@ -16,17 +16,25 @@ use crate::{
 
 pub struct Lane {
     pub origin: Origin,
+    pub epoch: u64,
     /// Rows of one channel can share a request.
     pub channel: Rc<str>,
     pub encoder: Box<dyn Encoder>,
+    /// For one of a routed table's targets, its name and their template.
+    pub slice: Option<(String, String)>,
+    /// The target, if other tables' rows in it can have the ids of this one's.
+    pub shared: Option<Arc<Target>>,
 }
 
 impl Lane {
     pub fn new(sink: &dyn Sink, target: &Target) -> Rc<Self> {
         Self {
             origin: target.epoch.origin.clone(),
+            epoch: target.epoch.number,
             channel: sink.channel(target).into(),
             encoder: sink.encoder(target),
+            slice: target.epoch.is_routed().then(|| (target.name.clone(), target.epoch.target.clone())),
+            shared: target.epoch.shares_ids().then(|| target.clone().into()),
         }
         .into()
     }
@@ -46,8 +54,8 @@ pub enum Destination {
     Lane(Rc<Lane>),
     /// A delete for a target that is not there.
     Needless,
-    /// Someone has removed the target.
-    Removed,
+    /// Someone has removed the slice with this id.
+    Removed(String),
     /// The steward has been asked for it.
     Unprepared,
     Refused(String),
@@ -58,7 +66,8 @@ impl Mapped {
         Self { mapper, shed, target, lanes: RefCell::default() }
     }
 
-    pub fn destination(&self, link: &Link, write: &Write) -> Result<Destination, Problem> {
+    /// `is_new` means that the target has never had the row, and so is still in use even if someone has removed it.
+    pub fn destination(&self, link: &Link, write: &Write, is_new: bool) -> Result<Destination, Problem> {
         if let Some(lane) = self.lanes.borrow().get(&write.place.target) {
             return Ok(Destination::Lane(lane.clone()));
         }
@@ -69,10 +78,11 @@ impl Mapped {
             Some(Ok(name)) => {
                 let epoch = &self.target.epoch;
                 let wanted = WantedSlice::new(link.name(), epoch, &name, !write.is_delete);
-                let slice = link.state.get::<Slice>(&Slice::id_of(link.name(), &epoch.origin, &name))?;
+                let id = Slice::id_of(link.name(), &epoch.origin, &name);
+                let slice = link.state.get::<Slice>(&id)?;
                 match slice.filter(|slice| slice.template == epoch.target).map(|slice| slice.presence) {
                     Some(Presence::Ready) => self.target.named(&name),
-                    Some(Presence::Removed) => return Ok(Destination::Removed),
+                    Some(Presence::Removed) if write.is_delete || !is_new => return Ok(Destination::Removed(id)),
                     Some(Presence::Absent) if write.is_delete => return Ok(Destination::Needless),
                     _ if link.state.get(&wanted.id())?.as_ref() == Some(&wanted) => return Ok(Destination::Unprepared),
                     _ => return link.writer.write_blocking(&[Change::put(&wanted)]).map(|()| Destination::Unprepared),

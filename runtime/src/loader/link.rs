@@ -2,20 +2,27 @@
 //!
 //! Every call blocks, except where it says otherwise.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rdkafka::{Offset, TopicPartitionList, consumer::Consumer as _};
 use syncline_crds::report::Problem;
 use tokio::runtime::Handle;
 
-use super::{consumer::Consumer, entries::Owed, status::Status};
+use super::{
+    consumer::Consumer,
+    entries::{Owed, Presence, Skipped, Slice},
+    status::Status,
+};
 use crate::{
     config::Config,
     log::{
         Broker, TopicInfo,
         client::REQUEST_TIMEOUT,
         offsets_of,
-        state::{Change, Current, Entry, Feed, StateView, StateWriter},
+        state::{Change, Entry, Feed, StateView, StateWriter},
     },
     schema::Origin,
     sink::Sink,
@@ -98,14 +105,33 @@ impl Link {
     pub fn table_problems(&self) -> Result<Vec<Problem>, Problem> {
         let (mut owed, mut problems) = (self.owed()?, BTreeMap::new());
         owed.sort_by_key(Owed::is_stopped);
-        for owed in owed {
-            if let (Some(problem), Some(Current { .. })) =
-                (owed.table_problem(), self.state.get(&owed.origin.to_string())?)
-            {
-                problems.insert(owed.origin, problem);
-            }
+        let captured = self.captured()?;
+        for owed in owed.into_iter().filter(|owed| captured.contains(&owed.origin)) {
+            problems.extend(owed.table_problem().map(|problem| (owed.origin, problem)));
         }
         Ok(problems.into_values().collect())
+    }
+
+    fn captured(&self) -> Result<BTreeSet<Origin>, Problem> {
+        Ok(self.state.captured()?.into_iter().map(|table| table.origin).collect())
+    }
+
+    /// Does not block.
+    pub fn skipped(&self, slice: &Slice) -> Result<Vec<Skipped>, Problem> {
+        self.state.list(&format!("{}/", slice.id()))
+    }
+
+    /// The routed targets that someone has removed, and how many rows were skipped for them. Does not block.
+    pub fn removed_targets(&self) -> Result<(BTreeSet<String>, u64), Problem> {
+        let mut slices = self.state.list::<Slice>(&format!("{}/", self.name()))?;
+        slices.retain(|slice| slice.presence == Presence::Removed);
+        let captured = if slices.is_empty() { BTreeSet::new() } else { self.captured()? };
+        let (mut names, mut rows) = (BTreeSet::new(), 0);
+        for slice in slices.into_iter().filter(|slice| captured.contains(&slice.origin)) {
+            rows += self.skipped(&slice)?.iter().map(|it| it.rows).sum::<u64>();
+            names.insert(slice.name);
+        }
+        Ok((names, rows))
     }
 
     /// Returns once the view shows the changes.

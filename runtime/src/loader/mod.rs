@@ -10,15 +10,18 @@ mod entries;
 mod group;
 mod intake;
 mod lanes;
+mod leftover;
 mod link;
 mod meter;
 mod metrics;
 mod outbox;
 mod refusal;
+mod removal;
 mod routes;
 mod session;
 mod status;
 mod steward;
+mod tenure;
 mod worker;
 
 use std::{sync::Arc, time::Duration};
@@ -28,8 +31,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::status::{Part, Status};
 pub use self::{
-    entries::{Owed, Presence, Slice},
+    entries::{Owed, Presence, Slice, WantedSlice},
+    leftover::Leftover,
     metrics::Metrics,
+    removal::{Concern, Removal},
 };
 use crate::config::Config;
 

@@ -7,17 +7,21 @@ use syncline_crds::report::Problem;
 
 use super::{entries::Owed, link::Link};
 use crate::{
-    log::state::{Change, FollowUp, Need, Noted, Place},
+    log::state::{Change, FollowUp, HIGHEST_JUMP, Need, Noted, Place},
     schema::Origin,
     sink::Failure,
 };
 
 /// A larger row is left out of its letter, which must fit a topic with Kafka's default limit.
 const MAX_ROW_BYTES: usize = 500_000;
-/// Versions stay below 2^53, with centuries to spare.
-const HIGHEST_JUMP: u64 = 8_000_000_000_000_000;
 /// A sink also remembers the versions of deletes, which no query shows. They may lie somewhat above its highest row.
-pub const ABOVE_UNSEEN_DELETES: u64 = 3_600_000_000;
+const ABOVE_UNSEEN_DELETES: u64 = 3_600_000_000;
+
+/// The version that the reader must pass for a sink that holds this one, unless that is too high.
+pub fn jump_above(version: u64) -> Result<u64, Failure> {
+    let jump = version.saturating_add(ABOVE_UNSEEN_DELETES);
+    if jump > HIGHEST_JUMP { Err(Failure::VersionAhead(version)) } else { Ok(jump) }
+}
 
 pub struct BadRow {
     pub key: String,
@@ -74,9 +78,10 @@ impl Link {
 
     /// Has the reader jump above a version that another writer left, and copy the table again.
     pub fn pass_version(&self, origin: &Origin, version: u64) -> Result<(), Problem> {
-        if version > HIGHEST_JUMP {
-            return self.stop_table(origin, Failure::VersionAhead(version).into_problem());
-        }
+        let above_version = match jump_above(version) {
+            Ok(jump) => jump,
+            Err(failure) => return self.stop_table(origin, failure.into_problem()),
+        };
         self.state.sync()?;
         if self.owed_for(origin)?.iter().any(|owed| owed.above_version >= version) {
             return Ok(());
@@ -85,9 +90,6 @@ impl Link {
             "VersionsAhead",
             format!("another writer left higher versions than the source gives, so {origin} is copied again"),
         );
-        self.record_all([Owed {
-            above_version: version + ABOVE_UNSEEN_DELETES,
-            ..Owed::due(self.name(), origin, "VersionsAhead")
-        }])
+        self.record_all([Owed { above_version, ..Owed::due(self.name(), origin, "VersionsAhead") }])
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use syncline_crds::report::Problem;
 
 use super::{
-    entries::{Owed, Prepared, Slice, WantedSlice},
+    entries::{Owed, Prepared, Skipped, Slice, WantedSlice},
     lanes::{Lane, Mapped},
     link::Link,
     status::Part,
@@ -22,7 +22,7 @@ use super::{
 use crate::{
     log::{
         record::Source,
-        state::{Current, Epoch, Feed, FollowUp},
+        state::{Current, Epoch, Feed, FollowUp, RemovedSource},
     },
     schema::Origin,
     sink::{Mapper, SinkEpoch, Target},
@@ -49,13 +49,14 @@ pub enum Way {
 }
 
 /// Changes whenever a route may have.
-pub type Revisions = [i64; 6];
+pub type Revisions = [i64; 7];
 
 pub struct Routes {
     link: Arc<Link>,
     by_epoch: HashMap<u64, Vec<Rc<Route>>>,
     pub revisions: Revisions,
     follow_ups: i64,
+    skipped: i64,
     /// Epochs that were lost with an earlier state topic.
     forgotten: HashSet<(Origin, u64)>,
     skipping: Vec<Rc<Route>>,
@@ -66,8 +67,9 @@ impl Routes {
         Self {
             link,
             by_epoch: HashMap::new(),
-            revisions: [-1; 6],
+            revisions: [-1; 7],
             follow_ups: -1,
+            skipped: -1,
             forgotten: HashSet::new(),
             skipping: Vec::new(),
         }
@@ -81,6 +83,7 @@ impl Routes {
             state.revision::<Owed>(),
             state.revision::<Feed>(),
             state.revision::<Current>(),
+            state.revision::<RemovedSource>(),
             state.revision::<Slice>(),
             state.revision::<WantedSlice>(),
         ];
@@ -90,6 +93,11 @@ impl Routes {
                 .metrics
                 .dead_letters
                 .set(self.link.dead_letters()?.values().map(HashSet::len).sum::<usize>() as i64);
+        }
+        let skipped = std::mem::replace(&mut self.skipped, state.revision::<Skipped>());
+        if skipped != self.skipped || revisions != self.revisions {
+            let (names, rows) = self.link.removed_targets()?;
+            self.link.status.set_removed_targets(names.into_iter().collect(), rows);
         }
         if std::mem::replace(&mut self.revisions, revisions) != revisions {
             self.by_epoch.clear();

@@ -43,6 +43,8 @@ struct Board {
     stopped_tables: Vec<Problem>,
     refused_actions: Vec<Problem>,
     approvals: Vec<PendingApproval>,
+    removed_targets: Vec<String>,
+    skipped_rows: u64,
     notices: Vec<Notice>,
     /// From how long requests take, and as last announced.
     tier: Pressure,
@@ -73,6 +75,8 @@ impl Status {
             rows_per_second,
             pressure: board.pressure,
             dead_letters: self.metrics.dead_letters.get().unsigned_abs(),
+            removed_targets: board.removed_targets.clone(),
+            skipped_rows: board.skipped_rows,
             time,
             notices: board.notices.clone(),
         }
@@ -110,6 +114,11 @@ impl Status {
 
     pub fn set_stopped_tables(&self, problems: Vec<Problem>) {
         self.board.lock().stopped_tables = problems;
+    }
+
+    pub fn set_removed_targets(&self, names: Vec<String>, skipped_rows: u64) {
+        let mut board = self.board.lock();
+        (board.removed_targets, board.skipped_rows) = (names, skipped_rows);
     }
 
     /// What only the steward knows.

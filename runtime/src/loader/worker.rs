@@ -20,10 +20,16 @@ use super::{
     link::Link,
     meter::Activity,
     outbox::{Outbox, Outcome, Settled},
+    removal::Removal,
     status::Part,
     steward::Stewardship,
+    tenure::Tenures,
 };
-use crate::{log::state, sink::Request, telemetry::now_micros};
+use crate::{
+    log::state,
+    sink::{Request, write_with_own_deletes},
+    telemetry::now_micros,
+};
 
 const COMMIT_EVERY: Duration = Duration::from_millis(200);
 /// Records, answers, rebalances and the order to stop all end a rest early.
@@ -44,6 +50,7 @@ struct Worker {
     link: Arc<Link>,
     stewardship: Option<Stewardship>,
     group: Group,
+    tenures: Tenures,
     intake: Intake,
     outbox: Outbox,
     answer: mpsc::Sender<Answer>,
@@ -64,6 +71,7 @@ pub fn run(link: Arc<Link>, stop: &CancellationToken) -> Result<(), Problem> {
         stewardship: None,
         intake: Intake::new(link.clone())?,
         group: Group::join(link.clone())?,
+        tenures: Tenures::new(link.clone()),
         outbox: Outbox::new(&link.spec, link.sink.default_wait()),
         link,
         answer,
@@ -121,7 +129,8 @@ impl Worker {
             self.commit_if_due()?;
             self.settle()?;
         }
-        self.commit()
+        self.commit()?;
+        self.tenures.end(&owned, &self.outbox)
     }
 
     /// `now` is when requests were last looked for. Returns whether the rest lasted for all of `longest`.
@@ -142,6 +151,7 @@ impl Worker {
                     let committed =
                         if partitions.is_empty() { BTreeMap::new() } else { self.group.committed(&partitions)? };
                     self.intake.adopt(&partitions, &committed)?;
+                    self.tenures.begin(&partitions, &mut self.outbox)?;
                     self.count_loaders()?;
                     if partitions.contains(&0) {
                         self.stewardship = Some(Stewardship::begin(self.link.clone()));
@@ -171,6 +181,7 @@ impl Worker {
         };
         let Some((partitions, _)) = self.handover.take_if(is_due) else { return Ok(()) };
         self.commit()?;
+        self.tenures.end(&partitions, &self.outbox)?;
         self.intake.forget(&partitions);
         self.committed.retain(|id, _| !partitions.contains(id));
         for settled in self.outbox.disown(&partitions) {
@@ -227,10 +238,11 @@ impl Worker {
     fn spawn(&self, request: Request) {
         let (sink, answer, open, worker) =
             (self.link.sink.clone(), self.answer.clone(), self.open.clone(), thread::current());
+        let (id, own_deletes) = (request.id, self.outbox.own_deletes(request.id));
         self.link.runtime.spawn(async move {
             let start = Instant::now();
-            let outcome = sink.write(&request).await;
-            let _ = answer.send(Answer { id: request.id, outcome, took: start.elapsed() });
+            let outcome = write_with_own_deletes(&*sink, request, own_deletes).await;
+            let _ = answer.send(Answer { id, outcome, took: start.elapsed() });
             drop(open);
             worker.unpark();
         });
@@ -255,8 +267,16 @@ impl Worker {
         Ok(())
     }
 
-    fn record(&mut self, Settled { refused, bad_rows, versions_ahead, doubtful, .. }: Settled) -> Result<(), Problem> {
+    fn record(&mut self, settled: Settled) -> Result<(), Problem> {
+        let Settled { refused, bad_rows, versions_ahead, doubtful, removed, unplaced, .. } = settled;
         self.link.status.set_problem(Part::Writes, self.outbox.problem());
+        self.intake.read_again(&unplaced)?;
+        self.tenures.update(&self.intake.owned(), &self.outbox)?;
+        let removals = removed.iter().flat_map(|((origin, epoch, concern), rows)| {
+            let until = self.tenures.late_until;
+            Removal { until, ..Removal::new(self.link.name(), origin, *epoch, *concern) }.put_for(rows)
+        });
+        self.link.writer.write_blocking(&removals.collect::<Vec<_>>())?;
         for (origin, problem) in refused {
             self.link.stop_table(&origin, problem)?;
         }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::stale::Stale;
-use crate::source::snapshot::{KeyRange, Split};
+use crate::{
+    log::state::REQUESTED,
+    source::snapshot::{KeyRange, Split},
+};
 
 /// Past these, copying the whole table is the bounded way.
 const MAX_KEY_BYTES: usize = 256 << 10;
@@ -22,6 +25,13 @@ pub struct Work {
     /// Record keys to read again.
     pub keys: BTreeSet<String>,
     key_bytes: usize,
+    /// Like `keys`, but these need a record only if the table has the row.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sought: BTreeSet<String>,
+    /// A copy leaves listed keys to their own job, so its sweep waits for those that are listed at its end. After a
+    /// restart it waits for all that are listed then.
+    #[serde(skip)]
+    awaited: Option<BTreeSet<String>>,
     /// By column, the values whose rows a cascade may have changed.
     pub cascaded: BTreeMap<String, BTreeSet<i128>>,
     #[serde(default, skip_serializing_if = "Stale::is_empty")]
@@ -61,6 +71,10 @@ impl Order {
     }
 
     fn absorb(&mut self, other: Self) {
+        // Sinks do more for a copy that a person asked for.
+        if other.reason == REQUESTED && self.reason != SNAPSHOT {
+            self.reason = other.reason;
+        }
         if self.sinks.is_empty() || other.sinks.is_empty() {
             self.sinks.clear();
         } else {
@@ -102,9 +116,8 @@ impl Work {
 
     /// For when ranges and keys no longer mean what they did.
     pub fn start_over(&mut self) {
-        let Self { copy, next, keys, cascaded, stale, .. } = std::mem::take(self);
-        let lost =
-            (!keys.is_empty() || !cascaded.is_empty() || !stale.is_empty()).then(|| Order::for_all("SchemaChanged"));
+        let (copy, next) = (self.copy.take(), self.next.take());
+        let lost = (!std::mem::take(self).is_empty()).then(|| Order::for_all("SchemaChanged"));
         for order in copy.map(|copy| copy.order).into_iter().chain(next).chain(lost) {
             self.order(order);
         }
@@ -112,9 +125,31 @@ impl Work {
 
     /// Takes the copy once it has read everything, and lets the next one begin.
     pub fn take_finished(&mut self) -> Option<Copy> {
-        let finished = self.copy.take_if(|copy| copy.chunks.is_empty() && copy.unsplit.is_empty())?;
-        self.copy = self.next.take().map(Copy::new);
-        Some(finished)
+        self.copy.as_ref().filter(|copy| copy.chunks.is_empty() && copy.unsplit.is_empty())?;
+        self.awaited.get_or_insert_with(|| &self.keys | &self.sought);
+        self.awaited.take_if(|awaited| awaited.is_empty())?;
+        std::mem::replace(&mut self.copy, self.next.take().map(Copy::new))
+    }
+
+    /// The keys to read next: first of all, those that a copy waits for.
+    pub fn next_keys(&self, count: usize) -> Vec<String> {
+        match self.awaited.as_ref().filter(|awaited| !awaited.is_empty()) {
+            Some(awaited) => awaited.iter().take(count).cloned().collect(),
+            None => self.keys.union(&self.sought).take(count).cloned().collect(),
+        }
+    }
+
+    /// The job with this id has dealt with a listed key. `stays` means that it must be read once more all the same.
+    pub fn settle_key(&mut self, key: &str, job: u64, stays: bool) {
+        // An older job may have left the row to a record that is older than the copy, which the sweep would remove.
+        if self.copy.as_ref().is_some_and(|copy| copy.started > Some(job)) {
+            return;
+        }
+        self.awaited.iter_mut().for_each(|awaited| _ = awaited.remove(key));
+        // A key on both lists may have joined the second after the job had read it.
+        if !stays && !self.sought.remove(key) && self.keys.remove(key) {
+            self.key_bytes -= key.len();
+        }
     }
 
     pub fn has_room_for_keys(&self, bytes: usize) -> bool {
@@ -126,8 +161,20 @@ impl Work {
         self.key_bytes += if self.keys.insert(key) { bytes } else { 0 };
     }
 
-    pub fn remove_key(&mut self, key: &str) {
-        self.key_bytes -= if self.keys.remove(key) { key.len() } else { 0 };
+    pub fn has_room_for_sought(&self, bytes: usize) -> bool {
+        self.sought.is_empty() || self.sought.iter().map(String::len).sum::<usize>() + bytes <= MAX_KEY_BYTES / 2
+    }
+
+    pub fn has_listed_keys(&self) -> bool {
+        !self.keys.is_empty() || !self.sought.is_empty()
+    }
+
+    pub fn is_listed(&self, key: &str) -> bool {
+        self.keys.contains(key) || self.sought.contains(key)
+    }
+
+    pub fn is_only_sought(&self, key: &str) -> bool {
+        self.sought.contains(key) && !self.keys.contains(key)
     }
 
     /// False if there are too many to keep.
@@ -141,7 +188,7 @@ impl Work {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.copy.is_none() && self.keys.is_empty() && self.cascaded.is_empty() && self.stale.is_empty()
+        self.copy.is_none() && !self.has_listed_keys() && self.cascaded.is_empty() && self.stale.is_empty()
     }
 }
 
@@ -166,5 +213,23 @@ mod tests {
         work.copy.as_mut().unwrap().apply(&KeyRange::default(), Split::default());
         assert_eq!(work.take_finished().unwrap().started, Some(1));
         assert_eq!(work.copy, Some(Copy::new(order("c"))));
+    }
+
+    #[test]
+    fn a_copy_ends_once_later_jobs_have_read_the_keys_that_it_skipped() {
+        let mut work = Work::default();
+        work.order(Order::for_all(REQUESTED));
+        ["hot", "quiet"].into_iter().for_each(|key| work.add_key(key.into()));
+        let copy = work.copy.as_mut().unwrap();
+        copy.started = Some(10);
+        copy.apply(&KeyRange::default(), Split::default());
+        assert_eq!(work.take_finished(), None);
+
+        work.add_key("a later one".into());
+        work.settle_key("quiet", 9, false);
+        work.settle_key("hot", 11, true);
+        assert_eq!((work.take_finished(), work.next_keys(9)), (None, vec!["quiet".to_owned()]));
+        work.settle_key("quiet", 12, false);
+        assert!(work.take_finished().is_some() && work.keys.len() == 2);
     }
 }

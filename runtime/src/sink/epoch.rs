@@ -86,6 +86,40 @@ impl SinkEpoch {
         self.routed_name.is_some()
     }
 
+    /// Whether a row of another table in the target can have the id of one of this table's rows.
+    pub fn shares_ids(&self) -> bool {
+        let names = |part: &str| self.layout.key.as_ref().is_some_and(|key| key.contains(part));
+        let names_origin = ["{_source}", "{_database}", "{_table}"].into_iter().all(names);
+        self.merged && !names_origin && self.id.as_ref().is_some_and(|id| !id.contains(&Piece::Key))
+    }
+
+    pub fn shares_ids_with(&self, other: &Self) -> bool {
+        self.shares_ids() && other.origin != self.origin && (&other.target, &other.id) == (&self.target, &self.id)
+    }
+
+    /// Whether each row has the same target and id in both.
+    pub fn places_rows_like(&self, other: &Self) -> bool {
+        let places = |epoch: &Self| {
+            let named = epoch.id.iter().flatten().filter_map(|piece| match piece {
+                Piece::Column { name, .. } => epoch.schema.position(name),
+                _ => None,
+            });
+            let columns = epoch.schema.key.iter().copied().chain(named).map(|index| &epoch.schema.columns[index]);
+            let columns: Vec<_> = columns.map(|column| (column.name.clone(), column.kind.clone())).collect();
+            (columns, epoch.id.clone(), epoch.layout.time_zone.clone(), epoch.merged)
+        };
+        self.target == other.target && places(self) == places(other)
+    }
+
+    /// Whether both name routed targets that begin alike, so that whoever reads them by a pattern gets both sets.
+    pub fn is_routed_beside(&self, other: &Self) -> bool {
+        let start = |epoch: &Self| epoch.target.split('{').next().map(str::to_owned);
+        self.is_routed()
+            && other.is_routed()
+            && self.layout.revision == other.layout.revision
+            && start(self) == start(other)
+    }
+
     /// The columns that the table brings, without any that the sink adds.
     pub fn recorded_columns(&self) -> &[Column] {
         &self.schema.columns[..self.schema.columns.len() - usize::from(self.layout.deletes == Deletes::Mark)]

@@ -29,6 +29,7 @@ pub struct Place {
     extra_key: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct Write {
     pub place: Place,
     /// For a delete, what is known of the row.
@@ -180,6 +181,12 @@ impl Mapper {
             (write.place.id, write.place.routing) = (stored.id.clone(), stored.routing.clone());
         }
         Some((key, write))
+    }
+
+    /// A delete of a row that has an id, and that may have been written under a key which it had at the time.
+    pub fn removal_by_id(stored: &Stored) -> Option<Write> {
+        let place = Place { id: Some(stored.id.clone()?), routing: stored.routing.clone(), ..Place::default() };
+        Some(Write { place, image: Vec::new(), is_delete: true })
     }
 
     /// Whether a row that the store has is under the id that its values give.

@@ -11,8 +11,10 @@ mod epoch;
 mod hbase;
 mod http;
 mod mapper;
+pub mod options;
 mod redis;
 mod row;
+mod shared_ids;
 mod sql;
 pub mod stored;
 mod target;
@@ -30,6 +32,7 @@ pub use self::{
     epoch::SinkEpoch,
     mapper::{Change, Expansion, Mapper, Place, Write},
     row::{Dates, Row},
+    shared_ids::{OwnDelete, write_with_own_deletes},
     stored::{Cursor, Stored, Wanted},
     target::{Target, Traits},
 };
@@ -128,11 +131,28 @@ pub trait Sink: Send + Sync {
         Ok(Finish::Done)
     }
 
+    /// How a target that exists differs from the manifest's options for it. With `applies`, it also changes what the
+    /// store lets it change, and the store has the last word on that.
+    async fn tune(&self, _: &Target, _applies: bool) -> Result<Tuning, Failure> {
+        Ok(Tuning::default())
+    }
+
+    /// The table's rows are whole in another target, which has joined this one's alias.
+    async fn leave_alias(&self, _: &Target) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// The next page of the origin's rows. A row that is there throughout is met at least once.
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure>;
 
     /// At least those of these rows that the target has, as of every write acknowledged so far.
     async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure>;
+
+    /// In a store that has ids, the origin's rows at just these places.
+    async fn get(&self, target: &Target, places: &[&Place]) -> Result<Vec<Stored>, Failure> {
+        let wanted: Vec<_> = places.iter().map(|place| Wanted { key: Vec::new(), id: place.id.clone() }).collect();
+        self.fetch(target, &wanted).await
+    }
 
     /// Among the origin's rows; 0 if there are none.
     async fn highest_version(&self, target: &Target) -> Result<u64, Failure> {
@@ -202,7 +222,8 @@ impl Failure {
             Self::Refused(cause) | Self::BadRow(cause) => Problem::stalled("SinkRefused", cause),
             Self::VersionAhead(_) => Problem::stalled(
                 "VersionsAhead",
-                "another writer has given documents versions that Syncline can't pass. Rebuild with a new index.revision",
+                "another writer has left versions that are too high for Syncline to pass, so every write would be \
+                 ignored. Remove those rows or the whole target, or rebuild an index with a new index.revision",
             ),
             Self::Missing => Problem::transient("TargetMissing", "its target is not there"),
             Self::TooLarge(limit) => {
@@ -231,8 +252,18 @@ pub enum Finish {
     Done,
     /// Readers now see this target in place of another.
     Swapped(String),
-    /// What would be destroyed.
+    /// The index that would be deleted, since this target is to take over its name.
     NeedsApproval(String),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Tuning {
+    /// What is changed, or would be.
+    pub changes: Vec<String>,
+    /// What the store can't change, each with its fix.
+    pub obstacles: Vec<String>,
+    /// The changes reach a row only when it is written again.
+    pub needs_copy: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

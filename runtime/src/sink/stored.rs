@@ -36,7 +36,7 @@ pub struct Wanted {
 impl Stored {
     /// `None` for a row of another origin.
     pub fn new(target: &Target, mut take: impl FnMut(&str) -> Option<String>) -> Option<Self> {
-        let is_own = take(ORIGIN).is_none_or(|origin| Some(origin) == target.origin());
+        let is_own = target.shows_all_origins || take(ORIGIN).is_none_or(|origin| Some(origin) == target.origin());
         let version = take(VERSION).and_then(|digits| digits.parse().ok()).unwrap_or(0);
         let values = target.epoch.schema.columns.iter().map(|column| take(&column.name)).collect();
         is_own.then_some(Self { id: None, routing: None, version, values })
@@ -50,6 +50,15 @@ impl Stored {
 
     pub(super) fn version_and_key(&self, target: &Target) -> (u64, Vec<Value>) {
         (self.version, target.epoch.schema.key.iter().map(|index| self.values[*index].clone().into()).collect())
+    }
+
+    fn is_another_writers(&self) -> bool {
+        self.version < LOWEST_OWN_VERSION
+    }
+
+    /// The lowest version, up to `most`, that removes this row. Another table's later write of the id outlasts it.
+    pub(super) fn version_to_remove(&self, most: u64) -> u64 {
+        if self.is_another_writers() { most } else { self.version.saturating_add(1).min(most) }
     }
 
     pub fn is_marked(&self, target: &Target) -> bool {
@@ -74,23 +83,36 @@ pub async fn count_older<S: Sink + ?Sized>(sink: &S, target: &Target, older_than
     each_page(sink, target, |page| {
         for row in page.iter().filter(|row| row.version < older_than && !row.is_marked(target)) {
             older.rows += 1;
-            older.foreign += u64::from(row.version < LOWEST_OWN_VERSION);
+            older.foreign += u64::from(row.is_another_writers());
         }
     })
     .await
     .map(|()| older)
 }
 
+/// What a sweep would remove or mark. Only a scan tells which rows are marked already.
+pub async fn count_swept(sink: &dyn Sink, target: &Target, older_than: u64) -> Result<Older, Failure> {
+    match target.epoch.layout.deletes {
+        syncline_crds::Deletes::Mark => count_older(sink, target, older_than).await,
+        _ => sink.count_older(target, older_than).await,
+    }
+}
+
 /// Deletes the rows below the version, or marks them if the layout says so.
 pub async fn sweep<S: Sink + ?Sized>(sink: &S, target: &Target, older_than: u64) -> Result<(), Failure> {
     let mapper = &Mapper::new(sink, &target.epoch, &target.traits, None).map_err(Failure::Refused)?;
     let (mut cursor, marks) = (Cursor::default(), target.epoch.layout.deletes == syncline_crds::Deletes::Mark);
+    let shares_ids = target.epoch.shares_ids();
+    let version = |row: &Stored| if shares_ids { row.version_to_remove(older_than) } else { older_than };
     while !cursor.is_done {
         let page = sink.scan(target, &mut cursor).await?;
         let older = page.iter().filter(|row| row.version < older_than && !row.is_marked(target));
-        let writes = older.filter_map(|row| mapper.of_stored(row));
-        let writes = writes.map(|(key, write)| (key, retired(mapper, write, marks), older_than)).collect();
-        write_all(sink, target, writes).await?;
+        let writes = older.filter_map(|row| match mapper.of_stored(row) {
+            Some((key, write)) => Some((key, retired(mapper, write, marks), version(row))),
+            // It is from before the key's columns were added.
+            None => Some((Vec::new(), Mapper::removal_by_id(row)?, version(row))),
+        });
+        write_all(sink, target, writes.collect()).await?;
     }
     Ok(())
 }

@@ -16,6 +16,8 @@ pub struct Target {
     pub traits: Traits,
     /// Every column that an epoch has brought to this target. Any other is its owner's.
     pub own_columns: Vec<String>,
+    /// Reading by id also gives the rows of a merged target's other tables.
+    pub shows_all_origins: bool,
 }
 
 /// What writing to a target must heed that only the store can tell.
@@ -32,7 +34,8 @@ pub struct Traits {
 impl Target {
     pub fn new(sink: &dyn Sink, epoch: &SinkEpoch) -> Self {
         let own_columns = epoch.schema.columns.iter().map(|column| column.name.clone()).collect();
-        Self { name: sink.name_of(&epoch.target), epoch: epoch.clone(), traits: Traits::default(), own_columns }
+        let name = sink.name_of(&epoch.target);
+        Self { name, epoch: epoch.clone(), traits: Traits::default(), own_columns, shows_all_origins: false }
     }
 
     /// One of a routed table's targets.

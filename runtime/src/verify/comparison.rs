@@ -48,6 +48,7 @@ impl Comparison<'_, '_, '_> {
             for key in rows.keys().filter(|key| self.replica.difference(key, &rows, of(&found, key)).is_some()) {
                 suspects.entry(key.clone()).or_default();
             }
+            self.replica.count_skipped(&rows);
             self.verifier.advance(count)?;
             self.judge_if(suspects.len() >= MAX_SUSPECTS, &mut suspects, &mut reported)?;
         }

@@ -12,7 +12,7 @@ use syncline_crds::report::Problem;
 
 use crate::{
     config::Config,
-    loader::{Owed, Presence, Slice},
+    loader::{Concern, Owed, Presence, Removal, Slice, WantedSlice},
     log::{
         Broker,
         client::{self, Diagnosis, REQUEST_TIMEOUT},
@@ -77,9 +77,10 @@ impl<'a> Pipeline<'a> {
         Ok(Epoch { merged: table.merged, ..surveyed.clone() })
     }
 
+    /// The routed targets that the table has, or had until someone removed them.
     pub fn slices(&self, sink: &str, origin: &Origin) -> Result<Vec<String>, Problem> {
         let slices = self.state.list::<Slice>(&Slice::id_of(sink, origin, ""))?.into_iter();
-        Ok(slices.filter(|it| it.origin == *origin && it.presence == Presence::Ready).map(|it| it.name).collect())
+        Ok(slices.filter(|it| it.origin == *origin && it.presence != Presence::Absent).map(|it| it.name).collect())
     }
 
     /// Follows the way of a change from `heads` to the sink. Gives a version that no later record is below.
@@ -95,12 +96,13 @@ impl<'a> Pipeline<'a> {
             })?;
         }
         self.until_gone::<DimensionChange>(deadline, &source, |_| true)?;
+        self.until_gone::<Removal>(deadline, &Concern::Vacated.prefix(sink), |_| true)?;
         self.until_gone::<Request>(deadline, &source, |_| true)?;
         self.state.sync()?;
         let keys_deadline = Instant::now() + LISTED_KEYS_WITHIN;
         self.until(deadline, "its rows to be read again", || {
             let work = self.state.get::<TableWork>(&origin.to_string())?.map(|it| it.work).unwrap_or_default();
-            let has_keys = !work.keys.is_empty() && Instant::now() < keys_deadline;
+            let has_keys = work.has_listed_keys() && Instant::now() < keys_deadline;
             Ok(work.copy.is_none() && work.stale.is_empty() && work.cascaded.is_empty() && !has_keys)
         })?;
         self.state.sync()?;
@@ -121,6 +123,7 @@ impl<'a> Pipeline<'a> {
                 && self.state.get::<Done>(&done.id()).is_ok_and(|done| done.is_none())
         };
         self.until_gone::<Barrier>(deadline, &source, is_pending)?;
+        self.until_gone::<WantedSlice>(deadline, &format!("{sink}/{origin}/"), |_| true)?;
         self.until_gone::<Owed>(deadline, &format!("{sink}/{origin}/"), |_| true)?;
         self.state.sync()?;
         self.until_gone::<FollowUp>(deadline, &format!("{sink}/"), |it| {

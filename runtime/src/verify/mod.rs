@@ -2,10 +2,12 @@
 
 mod comparison;
 mod delivery;
+mod leftovers;
 mod replica;
 mod source;
 
 use std::{
+    collections::BTreeMap,
     io::Write,
     time::{Duration, Instant},
 };
@@ -26,7 +28,7 @@ use self::{
 use crate::{
     config::Config,
     log::state::{Change, Verified},
-    sink::{self, Failure, Sink},
+    sink::{self, Failure, Sink, SinkEpoch},
     source::TableName,
     survey::{Survey, Surveyed},
 };
@@ -67,6 +69,8 @@ pub struct Verifier<'a> {
     result: Verified,
     bar: ProgressBar,
     recorded: Instant,
+    /// By sink, the epochs under which the pipeline's own targets have been compared.
+    compared: BTreeMap<String, Vec<SinkEpoch>>,
 }
 
 pub fn verify(config: &Config, options: &Options, runtime: &Handle) -> Result<VerifyReport, Problem> {
@@ -79,6 +83,7 @@ pub fn verify(config: &Config, options: &Options, runtime: &Handle) -> Result<Ve
         result: Verified::default(),
         bar: ProgressBar::new(0).with_style(style),
         recorded: Instant::now(),
+        compared: BTreeMap::new(),
     };
     verifier.result.report.id = options.record.clone().unwrap_or_default();
     if let Err(problem) = verifier.run(runtime) {
@@ -127,7 +132,7 @@ impl<'a> Verifier<'a> {
                 }
             }
         }
-        Ok(())
+        sinks.iter().try_for_each(|(spec, sink)| self.count_leftovers(spec, &**sink, runtime))
     }
 
     fn compare(
@@ -141,16 +146,16 @@ impl<'a> Verifier<'a> {
         let (epoch, slices, has_other_writer) = match &self.pipeline {
             Some(pipeline) if pipeline.feeds(&origin.source, name)? => (
                 pipeline.epoch(&table.epoch, table.transform.as_ref().map(|it| &it.shape.digest))?,
-                pipeline.slices(name, origin)?,
+                Some(pipeline.slices(name, origin)?),
                 false,
             ),
-            _ => (table.epoch.clone(), Vec::new(), true),
+            _ => (table.epoch.clone(), None, true),
         };
         let Some(replica) = Replica::open(self.config, sink, runtime, &epoch, slices).map_err(Failure::into_problem)?
         else {
             return Ok(());
         };
-        if has_other_writer && replica.is_merged() {
+        if has_other_writer && replica.epoch().merged {
             return Err(Problem::stalled(
                 "CouldNotTell",
                 "another tool's rows in a merged target don't say which table they are from",
@@ -163,11 +168,13 @@ impl<'a> Verifier<'a> {
         }
         let mut comparison = Comparison { verifier: self, source, replica, has_other_writer };
         comparison.run()?;
-        let Replica { exists, .. } = &comparison.replica;
-        let absent: Vec<_> = exists.iter().filter(|(_, exists)| !**exists).map(|(name, _)| name.as_str()).collect();
-        if comparison.replica.is_routed() && !absent.is_empty() {
-            let line = format!("skipped    {name}  the rows of {}, which the sink does not have", absent.join(", "));
-            self.print(line);
+        let (epoch, skipped) = (comparison.replica.epoch().clone(), comparison.replica.skipped);
+        for (target, rows) in skipped {
+            self.result.report.skipped += rows;
+            self.print(format!("skipped    {name}  {rows} rows of {target}, which the sink does not have"));
+        }
+        if !has_other_writer {
+            self.compared.entry(name.clone()).or_default().push(epoch);
         }
         Ok(())
     }

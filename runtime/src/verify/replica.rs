@@ -43,6 +43,10 @@ pub struct Replica<'a> {
     zone: TimeZone,
     /// By name, whether each target that has come up exists.
     pub exists: BTreeMap<String, bool>,
+    /// The routed targets that the pipeline has made. `None` for another writer, which may have made any.
+    made: Option<Vec<String>>,
+    /// By target, the rows that belong in one which someone has removed.
+    pub skipped: BTreeMap<String, u64>,
 }
 
 impl<'a> Replica<'a> {
@@ -52,17 +56,16 @@ impl<'a> Replica<'a> {
         (spec, sink): (&'a syncline_crds::Sink, &'a dyn Sink),
         runtime: &'a Handle,
         epoch: &Epoch,
-        slices: Vec<String>,
+        slices: Option<Vec<String>>,
     ) -> Result<Option<Self>, Failure> {
         let epoch = SinkEpoch::new(epoch.clone(), spec);
         if epoch.layout.skipped {
             return Ok(None);
         }
         let mut target = Target::new(sink, &epoch);
-        let names = if epoch.is_routed() { slices } else { vec![target.name.clone()] };
-        if let Some(first) = names.first() {
-            target.traits = runtime.block_on(sink.traits(&target.named(first))).unwrap_or_default();
-        }
+        let names = if epoch.is_routed() { slices.clone().unwrap_or_default() } else { vec![target.name.clone()] };
+        target.traits =
+            names.iter().find_map(|name| runtime.block_on(sink.traits(&target.named(name))).ok()).unwrap_or_default();
         let key = epoch.layout.hash_key.as_ref().map(|_| HashKey::of(config)).transpose()?;
         let mapper = Mapper::new(sink, &epoch, &target.traits, key).map_err(Failure::Refused)?;
         let mut replica = Self {
@@ -73,6 +76,8 @@ impl<'a> Replica<'a> {
             mapper,
             zone: epoch.stored_zone(),
             exists: BTreeMap::new(),
+            made: slices,
+            skipped: BTreeMap::new(),
         };
         names.iter().try_for_each(|name| replica.has_target(name).map(drop))?;
         Ok(Some(replica))
@@ -82,8 +87,24 @@ impl<'a> Replica<'a> {
         self.target.epoch.is_routed()
     }
 
-    pub fn is_merged(&self) -> bool {
-        self.target.epoch.merged
+    pub fn epoch(&self) -> &SinkEpoch {
+        &self.target.epoch
+    }
+
+    fn is_removed(&self, name: &str) -> bool {
+        let was_made = self.made.as_ref().is_none_or(|made| made.iter().any(|it| it == name));
+        self.is_routed() && self.exists.get(name) == Some(&false) && was_made
+    }
+
+    /// For rows that have been looked for.
+    pub fn count_skipped(&mut self, rows: &Rows) {
+        if self.exists.values().all(|exists| *exists) {
+            return;
+        }
+        let names = rows.iter().filter_map(|(key, row)| Some(self.address(key, row.as_ref()?)?.0));
+        for name in names.filter(|name| self.is_removed(name)).collect::<Vec<_>>() {
+            *self.skipped.entry(name).or_default() += 1;
+        }
     }
 
     fn has_target(&mut self, name: &str) -> Result<bool, Failure> {
@@ -155,8 +176,8 @@ impl<'a> Replica<'a> {
         };
         let (own, others): (Vec<_>, Vec<_>) = found.iter().partition(|found| self.is_at(found, &name, &write));
         let Some(Found(_, stored)) = own.first() else {
-            // A routed target that is not there was removed on purpose, and expired rows are meant to be gone.
-            let is_excused = (self.is_routed() && self.exists.get(&name) == Some(&false)) || self.sink.rows_expire();
+            // The rows of a removed target are counted apart, and expired rows are meant to be gone.
+            let is_excused = self.is_removed(&name) || self.sink.rows_expire();
             let moved = (!others.is_empty()).then(|| Difference::Different(vec!["its place".into()]));
             return moved.or((!is_excused).then_some(Difference::Missing));
         };

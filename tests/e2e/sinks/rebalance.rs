@@ -79,6 +79,42 @@ fn a_late_write_that_brings_back_a_forgotten_delete_is_undone() -> Result<()> {
 }
 
 #[test]
+fn the_late_write_of_a_dead_loader_brings_no_row_back_for_good() -> Result<()> {
+    const TABLES: [&str; 2] = ["deleted", "truncated"];
+    let doris = DorisDouble::start()?;
+    let mut rig = Rig::with_doris(&doris, &TABLES.map(|table| numbers(table, 2)).concat())?;
+    rig.keep_only(OLAP);
+    let (_reader, mut doomed) = (Syncline::reader(&rig.manifest)?, Syncline::loader(&rig.manifest, OLAP)?);
+    let all_equal = |rig: &Rig| TABLES.iter().try_for_each(|table| wait_equal(&rig.db, table, &rig.table(table)));
+    all_equal(&rig).and_then(|()| rig.wait_until_settled())?;
+
+    for table in TABLES {
+        doris.fail_next(Fault::Late);
+        rig.db.execute(&format!("UPDATE {table} SET n = 100 WHERE id = 1"))?;
+        wait_until(PATIENCE, "the load to be on its way", || {
+            ensure!(doris.pending_faults() == 0, "it is not");
+            Ok(())
+        })?;
+    }
+    doomed.kill();
+    // That is also how often removals are repeated.
+    rig.set("/spec/sinks/0/loader/retry/requestTimeout", "4s");
+    let _successor = Syncline::loader(&rig.manifest, OLAP)?;
+    all_equal(&rig)?;
+    rig.db.execute("DELETE FROM deleted WHERE id = 1; TRUNCATE truncated")?;
+    all_equal(&rig).and_then(|()| rig.wait_until_settled())?;
+
+    doris.compact();
+    let earlier = doris.loads().len();
+    doris.deliver_late_loads();
+    wait_until(PATIENCE, "the late loads to commit", || {
+        ensure!(doris.loads()[earlier..].iter().filter(|load| load.committed).count() >= 2, "they have not");
+        Ok(())
+    })?;
+    all_equal(&rig)
+}
+
+#[test]
 fn a_table_that_one_loader_stops_is_copied_again_for_all() -> Result<()> {
     let doris = DorisDouble::start()?;
     let (mut rig, orders) = Rig::orders(&doris, 500)?;

@@ -166,3 +166,21 @@ fn a_state_topic_deleted_under_a_running_pipeline_loses_nothing() -> Result<()> 
     rig.wait_equal("t")?;
     wait_healthy(&pipeline)
 }
+
+#[test]
+fn a_version_that_is_too_high_to_pass_stops_its_table_alone() -> Result<()> {
+    let mut rig = Rig::new(&format!("{} {}", numbers("t", 2), numbers("other", 2)))?;
+    rig.use_stores(&[Store::RedisJson])?;
+    let (valkey, key) = (Valkey::shared()?, format!("{}:1", rig.manifest.target("t")));
+    let in_nanoseconds = r#"{"id":1,"n":0,"_syncline_version":1800000000000000000}"#;
+    redis::cmd("SET").arg(&key).arg(in_nanoseconds).exec(&mut valkey.connect()?)?;
+    let (pipeline, keys) = (rig.run()?, |table| Store::RedisJson.replica(&rig.manifest, &rig.manifest.target(table)));
+    assert_eq!(wait_stopped(&pipeline, &Store::RedisJson.name(), "t", "too high")?.reason, "VersionsAhead");
+    rig.db.execute("UPDATE other SET n = 0")?;
+    wait_equal(&rig.db, "other", &*keys("other")?)?;
+
+    redis::cmd("DEL").arg(&key).exec(&mut valkey.connect()?)?;
+    wait_equal(&rig.db, "t", &*keys("t")?)?;
+    assert!(keys("t")?.rows()?.iter().all(|row| row["_syncline_version"].as_u64().is_some_and(|it| it < 1 << 53)));
+    Ok(())
+}

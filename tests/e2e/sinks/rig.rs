@@ -71,6 +71,23 @@ impl Rig {
         sinks.retain(|it| it["name"] == sink);
     }
 
+    /// Replaces the sinks with one in each of these stores, under the store's name.
+    pub fn use_stores(&mut self, stores: &[Store]) -> Result<()> {
+        self.manifest = self.manifest.clone().unset("/spec/sinks");
+        for (position, store) in stores.iter().enumerate() {
+            self.manifest = store.add_sink(self.manifest.clone(), store.address()?)?;
+            self.set(&format!("/spec/sinks/{position}/loader/batch/maxWait"), "50ms");
+        }
+        Ok(())
+    }
+
+    /// Waits until each replica holds just the rows that MySQL gives for the query, which has a column `id`.
+    pub fn wait_selected(&self, query: &str, replicas: &[Box<dyn Replica + '_>]) -> Result<()> {
+        let db = MySql::shared()?.database()?;
+        self.db.execute(&format!("SET sql_log_bin = 0; CREATE TABLE {}.t (PRIMARY KEY (id)) {query}", db.name))?;
+        replicas.iter().try_for_each(|replica| wait_equal(&db, "t", &**replica))
+    }
+
     pub fn run(&self) -> Result<Syncline> {
         Syncline::run(&self.manifest)
     }
@@ -252,6 +269,20 @@ pub fn wait_approvals(process: &Syncline) -> Result<[PendingApproval; 2]> {
         let only = |sink| <[_; 1]>::try_from(loader(reports, sink)?.pending_approvals.clone()).ok().map(|[it]| it);
         Some([only(SEARCH)?, only(OLAP)?])
     })
+}
+
+/// Waits until the sink has an approval pending whose message holds `text`.
+pub fn wait_approval(process: &Syncline, sink: &str, text: &str) -> Result<PendingApproval> {
+    process.wait_for(&format!("sink {sink} to ask for an approval, saying {text:?}"), |reports| {
+        loader(reports, sink)?.pending_approvals.iter().find(|it| it.message.contains(text)).cloned()
+    })
+}
+
+/// Runs `syncline verify`, and requires this exit code and this text.
+pub fn verify_says(manifest: &Manifest, expected_code: i32, text: &str) -> Result<()> {
+    let Outcome { code, output } = verify(manifest, &[])?;
+    ensure!(code == Some(expected_code) && output.contains(text), "exit code {code:?}: {output}");
+    Ok(())
 }
 
 pub fn wait_healthy(process: &Syncline) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Rows that leave MySQL with no row event.
 
 use anyhow::{Result, ensure};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 use syncline_tests::*;
 
@@ -104,6 +105,34 @@ fn shards_with_equal_keys_share_a_target_and_a_sweep_touches_only_its_own() -> R
             })?;
         }
     }
+    Ok(())
+}
+
+#[test]
+fn a_sweep_spares_a_row_that_waits_to_be_read_again() -> Result<()> {
+    let mut rig =
+        Rig::new("CREATE TABLE t (id INT PRIMARY KEY, n INT, digits TEXT); INSERT INTO t VALUES (1, 1, '1')")?;
+    rig.keep_only(SEARCH);
+    let computed = json!([{"name": "number", "type": "bigint", "expression": "int(row.digits)"}]);
+    rig.set("/spec/tables/0/columns/computed", computed);
+    let pipeline = rig.run()?;
+    wait_count(&rig.index("t"), 1).and_then(|()| rig.wait_until_settled())?;
+    // After a row that the transform fails on, the list of keys rests for some seconds, and a copy does not.
+    rig.db.execute("INSERT INTO t VALUES (2, 2, 'none')")?;
+    pipeline.wait_for("the row to be held", |reports| reports.readers[0].table_problems.first().map(drop))?;
+    rig.db.execute("SET binlog_row_image = MINIMAL; UPDATE t SET n = 7 WHERE id = 1")?;
+
+    // As a loader asks, since an edit of the manifest would restart the reader.
+    let scope = json!({"table": {"source": Manifest::SOURCE, "database": rig.db.name, "table": "t"}});
+    let entry = json!({"source": Manifest::SOURCE, "id": "1", "sink": SEARCH, "scope": scope, "aboveVersion": 0, "reason": "Test"});
+    let (producer, topic): (BaseProducer, _) = (rig.kafka.client_config().create()?, rig.state_topic());
+    let value = json!({"format": 1, "entry": entry}).to_string();
+    producer.send(BaseRecord::to(&topic).key("request/shop/1").payload(&value)).map_err(|(error, _)| error)?;
+    producer.flush(PATIENCE)?;
+    pipeline.wait_for_log("(Test)")?;
+    rig.wait_selected("SELECT id, n FROM t WHERE id = 1", &rig.replicas("t")[..1])?;
+    rig.wait_until_settled()?;
+    assert!(!pipeline.log().contains("Sweeping"));
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 
 mod parts;
 mod placement;
+mod removed;
 mod writes;
 
 use std::{collections::BTreeMap, hash::RandomState, rc::Rc, sync::Arc, time::Duration};
@@ -16,7 +17,10 @@ use rdkafka::{
 };
 use syncline_crds::report::Problem;
 
-use self::parts::{Joined, Parts, Piece};
+use self::{
+    parts::{Joined, Parts, Piece},
+    removed::Skips,
+};
 use super::{
     consumer::{self, Consumer},
     link::Link,
@@ -77,6 +81,7 @@ pub struct Intake {
     hasher: RandomState,
     /// Rows that need following up, and that the state topic does not know of yet.
     noted: BTreeMap<(Origin, Need), Vec<Noted>>,
+    skips: Skips,
 }
 
 impl Intake {
@@ -102,6 +107,7 @@ impl Intake {
             partitions: BTreeMap::new(),
             hasher: RandomState::new(),
             noted: BTreeMap::new(),
+            skips: Skips::default(),
         })
     }
 
@@ -155,12 +161,11 @@ impl Intake {
     pub fn progress(&mut self) -> Result<BTreeMap<i32, i64>, Problem> {
         self.catch_up_with_consumer();
         self.record_follow_ups()?;
-        let confirmed = self.routes.confirm_skips()?;
+        let confirmed = self.routes.confirm_skips()? & self.confirm_removed_targets()?;
         for id in self.owned() {
             let partition = self.partition(id);
             if let Some(skipped) = partition.first_unconfirmed_skip.take().filter(|_| !confirmed) {
-                let flow = if matches!(partition.flow, Flow::Leaving) { Flow::Leaving } else { Flow::Ready };
-                self.interrupt(id, skipped, flow)?;
+                self.rewind(id, skipped, Flow::Ready)?;
             }
         }
         Ok(self.partitions.iter().map(|(id, it)| (*id, it.parts.first_offset().unwrap_or(it.next))).collect())
@@ -221,6 +226,17 @@ impl Intake {
         }
         self.report();
         Ok(())
+    }
+
+    /// As `interrupt`, but a partition that is being given up stays so.
+    fn rewind(&mut self, id: i32, offset: i64, flow: Flow) -> Result<(), Problem> {
+        let is_leaving = self.partitions.get(&id).is_some_and(|partition| matches!(partition.flow, Flow::Leaving));
+        self.interrupt(id, offset, if is_leaving { Flow::Leaving } else { flow })
+    }
+
+    fn hold_offset(&mut self, id: i32, skipped: i64) {
+        let first = self.partition(id).first_unconfirmed_skip.get_or_insert(skipped);
+        *first = skipped.min(*first);
     }
 
     /// Fetches the partitions that no longer have reason to wait.

@@ -1,6 +1,6 @@
 //! Turns one record into rows in the outbox.
 
-use std::{hash::BuildHasher, rc::Rc};
+use std::{hash::BuildHasher, rc::Rc, sync::Arc};
 
 use syncline_crds::report::{Pressure, Problem};
 
@@ -17,7 +17,7 @@ use crate::{
         record::Envelope,
         state::{FollowUp, Need, Noted, Place},
     },
-    sink::{Change, Expansion, Row},
+    sink::{Change, Expansion, OwnDelete, Row},
 };
 
 struct Record<'a> {
@@ -50,12 +50,11 @@ impl Intake {
             Way::Wait => self.interrupt(id, offset, Flow::AwaitingTarget(route.clone()))?,
             Way::Skip(_) => {
                 self.routes.note_skip(&route, version);
-                let first = self.partition(id).first_unconfirmed_skip.get_or_insert(offset);
-                *first = offset.min(*first);
+                self.hold_offset(id, offset);
             }
             Way::Write(lane) => {
                 let row = Row { key, after: record.envelope.after, version, ..Row::default() };
-                self.push(&record, lane.clone(), self.hasher.hash_one(key), &row, outbox)?;
+                self.push(&record, lane.clone(), self.hasher.hash_one(key), &row, None, outbox)?;
             }
             Way::Map(mapped) => self.take_mapped(&record, &route, mapped, outbox)?,
         }
@@ -82,11 +81,17 @@ impl Intake {
         };
         let Expansion { writes, may_stray } = mapped.mapper.expand(&change, if sheds { &mapped.shed } else { &[] });
         let mut lanes = Vec::with_capacity(writes.len());
+        let changes_target = matches!(&writes[..], [old, new] if old.place.target != new.place.target);
+        let is_new = !is_copied && after.is_some() && (before.is_none() || changes_target);
         for write in &writes {
-            match mapped.destination(&self.link, write)? {
+            match mapped.destination(&self.link, write, is_new)? {
                 Destination::Lane(lane) => lanes.push((write, lane)),
                 Destination::Needless => {}
-                Destination::Removed => drop(self.link.status.metrics.unwritten.inc()),
+                Destination::Removed(slice) => {
+                    let (rows, last_version) = self.skips.entry((slice, record.partition)).or_default();
+                    (*rows, *last_version) = (*rows + u64::from(!write.is_delete), stamp.version.max(*last_version));
+                    self.hold_offset(record.partition, record.offset);
+                }
                 Destination::Unprepared => {
                     return self.interrupt(record.partition, record.offset, Flow::AwaitingSlice(self.routes.revisions));
                 }
@@ -96,7 +101,13 @@ impl Intake {
             }
         }
         for (write, lane) in lanes {
-            self.push(record, lane, self.hasher.hash_one((key, &write.place)), &write.row(key, stamp.version), outbox)?;
+            let removes = write.is_delete || after.is_none();
+            let own_delete = lane.shared.as_ref().filter(|_| removes).map(|target| {
+                let (target, write) = (target.clone(), write.clone());
+                Arc::new(OwnDelete { target, key: key.into(), write, version: stamp.version })
+            });
+            let key_hash = self.hasher.hash_one((key, &write.place));
+            self.push(record, lane, key_hash, &write.row(key, stamp.version), own_delete, outbox)?;
         }
         for need in [may_stray.then_some(Need::Strays), sheds.then_some(Need::Shed)].into_iter().flatten() {
             let noted =
@@ -113,6 +124,7 @@ impl Intake {
         lane: Rc<Lane>,
         key_hash: u64,
         row: &Row<'_>,
+        own_delete: Option<Arc<OwnDelete>>,
         outbox: &mut Outbox,
     ) -> Result<(), Problem> {
         let Record { partition, offset, envelope, .. } = record;
@@ -124,6 +136,8 @@ impl Intake {
             version: row.version,
             key_hash,
             committed_ms: (!envelope.is_copied).then_some(envelope.source.ts_ms),
+            is_delete: row.after.is_none(),
+            own_delete,
         };
         match outbox.push(from, row) {
             Ok(nulled) => drop(self.link.status.metrics.nulled_dates.inc_by(nulled)),

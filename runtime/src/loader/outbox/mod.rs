@@ -7,10 +7,13 @@
 //! `max_wait` for each channel. So a trickle of rows is not delayed, and batches grow by themselves under load.
 
 mod pace;
+mod settled;
+mod suspects;
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -19,14 +22,18 @@ use bytes::Bytes;
 use syncline_crds::{Retry, report::Problem};
 use uuid::Uuid;
 
-use self::pace::{Pace, Size};
+pub use self::settled::Settled;
+use self::{
+    pace::{Pace, Size},
+    suspects::Suspects,
+};
 use super::{
     batch::{Batch, Provenance, Slot},
-    refusal::BadRow,
+    removal::Concern,
 };
 use crate::{
     schema::Origin,
-    sink::{Failure, Request, Row, THROTTLING},
+    sink::{Failure, OwnDelete, Request, Row, THROTTLING},
 };
 
 /// How many batches' worth of rows may wait, over all channels.
@@ -42,6 +49,7 @@ pub type Outcome = Result<Vec<(usize, Failure)>, Failure>;
 
 pub struct Outbox {
     pub pace: Pace,
+    pub suspects: Suspects,
     /// For dead letters.
     keeps_rows: bool,
     retry: Retry,
@@ -71,34 +79,6 @@ struct Flight {
     problem: Option<Problem>,
 }
 
-/// What follows from a sink's answer, or from giving up partitions. It must be recorded before the next commit.
-#[derive(Default)]
-pub struct Settled {
-    pub acknowledged: u64,
-    pub committed_ms: Vec<u64>,
-    /// Tables to stop. Their rows have been dropped.
-    pub refused: BTreeMap<Origin, Problem>,
-    /// Rows that the sink has refused, each by itself.
-    pub bad_rows: BTreeMap<Origin, Vec<BadRow>>,
-    /// The highest version that another writer was found to have left. Those rows have been dropped.
-    pub versions_ahead: BTreeMap<Origin, u64>,
-    /// Keys that may have reached the sink after their partition's next owner wrote newer changes.
-    pub doubtful: BTreeMap<Origin, Vec<String>>,
-}
-
-impl Settled {
-    fn refuse(&mut self, batch: &Batch<Bytes>, slot: &Slot, cause: String) {
-        let (key, row, from) = (String::from_utf8_lossy(batch.key(slot)).into(), batch.row(slot).into(), &slot.from);
-        let row = BadRow { key, row, version: from.version, partition: from.partition, offset: from.own_offset, cause };
-        self.bad_rows.entry(from.lane.origin.clone()).or_default().push(row);
-    }
-
-    fn doubt(&mut self, batch: &Batch<Bytes>, slot: &Slot) {
-        let key = String::from_utf8_lossy(batch.key(slot)).into_owned();
-        self.doubtful.entry(slot.from.lane.origin.clone()).or_default().push(key);
-    }
-}
-
 fn first_offsets<'a>(slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<i32, i64> {
     let mut first = BTreeMap::new();
     for Slot { from, .. } in slots.filter(|slot| !slot.disowned) {
@@ -112,6 +92,7 @@ impl Outbox {
     pub fn new(sink: &syncline_crds::Sink, default_wait: Duration) -> Self {
         Self {
             pace: Pace::new(&sink.loader, default_wait),
+            suspects: Suspects::new(&sink.loader.retry),
             keeps_rows: sink.dead_letter.is_some(),
             retry: sink.loader.retry.clone(),
             waiting: BTreeMap::new(),
@@ -215,6 +196,12 @@ impl Outbox {
         Some(Request { id: *id, channel, body: batch.body.clone(), rows: batch.slots.len() })
     }
 
+    /// By position, the rows of an open request that are not in its body.
+    pub fn own_deletes(&self, id: Uuid) -> BTreeMap<usize, Arc<OwnDelete>> {
+        let slots = self.flights.iter().filter(|flight| flight.id == id).flat_map(|flight| &flight.batch.slots);
+        slots.enumerate().filter_map(|(position, slot)| Some((position, slot.from.own_delete.clone()?))).collect()
+    }
+
     fn take_batch(&mut self, now: Instant) -> Option<Batch<Bytes>> {
         let is_free = |slot: &Slot| !self.busy.contains(&slot.from.key_hash);
         let hurry = self.is_crowded();
@@ -264,8 +251,10 @@ impl Outbox {
         match &outcome {
             Ok(_) => self.pace.answered(&first.channel, Size { rows, bytes: flight.batch.body.len() }, took),
             Err(Failure::Unavailable(problem)) if problem.reason == THROTTLING => self.pace.throttled(&first.channel),
+            Err(Failure::Unavailable(_)) => self.suspects.add(slots.iter().map(|slot| slot.from.key_hash), now),
             Err(_) => {}
         }
+        self.suspects.expire(now);
         let failures = match outcome {
             // The store does not say which row it is.
             Err(Failure::BadRow(_)) if rows > 1 => return self.split(&flight, |position, _| position < rows / 2),
@@ -292,10 +281,17 @@ impl Outbox {
                     let highest = settled.versions_ahead.entry(slot.from.lane.origin.clone()).or_default();
                     *highest = version.max(*highest);
                 }
+                Some(Failure::Missing) if slot.from.lane.slice.is_some() => settled.unplaced.push(slot.from.clone()),
                 Some(failure) => drop(settled.refused.insert(slot.from.lane.origin.clone(), failure.into_problem())),
                 None => {
                     settled.acknowledged += slot.records;
                     settled.committed_ms.extend(slot.from.committed_ms);
+                    if self.suspects.could_be_undone(&slot.from) {
+                        settled.note_removal(&flight.batch, slot, Concern::LateWrite);
+                    }
+                    if slot.from.own_delete.is_some() {
+                        settled.note_removal(&flight.batch, slot, Concern::Vacated);
+                    }
                 }
             }
             if !again[position] {

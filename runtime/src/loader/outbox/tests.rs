@@ -23,11 +23,22 @@ impl Encoder for KeyAndVersion {
 
 /// A row of the table named by `key`'s first letter. Its body is its key and its version, which is also its offset.
 fn push(outbox: &mut Outbox, partition: i32, key: &str, version: u64) {
-    let (lane, offset) =
-        (Lane { origin: origin(&key[..1]), channel: "".into(), encoder: Box::new(KeyAndVersion) }, version as i64);
-    let key_hash = key.bytes().fold(0, |hash, byte| hash * 256 + u64::from(byte));
-    let from =
-        Provenance { lane: lane.into(), partition, offset, own_offset: offset, version, key_hash, committed_ms: None };
+    push_change(outbox, partition, key, version, false);
+}
+
+fn push_change(outbox: &mut Outbox, partition: i32, key: &str, version: u64, is_delete: bool) {
+    let (origin, encoder, offset) = (origin(&key[..1]), Box::new(KeyAndVersion), version as i64);
+    let from = Provenance {
+        lane: Lane { origin, epoch: 1, channel: "".into(), encoder, slice: None, shared: None }.into(),
+        partition,
+        offset,
+        own_offset: offset,
+        version,
+        key_hash: key.bytes().fold(0, |hash, byte| hash * 256 + u64::from(byte)),
+        committed_ms: None,
+        is_delete,
+        own_delete: None,
+    };
     outbox.push(from, &Row { key: key.as_bytes(), version, ..Row::default() }).unwrap();
 }
 
@@ -177,4 +188,26 @@ fn a_sink_is_reported_after_failures_in_a_row_until_it_answers() {
     let id = send(&mut outbox, "a1@1");
     outbox.settle(id, Ok(Vec::new()), Duration::ZERO, Instant::now());
     assert_eq!(outbox.problem(), None);
+}
+
+#[test]
+fn only_deletes_that_an_unanswered_request_could_undo_are_recorded() {
+    let (mut outbox, start) = (outbox(), Instant::now());
+    outbox.suspects.add_records(1, 3, start);
+    push(&mut outbox, 0, "a1", 1);
+    let id = send(&mut outbox, "a1@1");
+    outbox.settle(id, Err(unavailable()), Duration::ZERO, start);
+    let id = send(&mut outbox, "a1@1");
+    outbox.settle(id, Ok(Vec::new()), Duration::ZERO, start);
+
+    let mut recorded = |changes: &[(i32, &str, u64, bool)], now| {
+        changes.iter().for_each(|&(partition, key, at, deletes)| push_change(&mut outbox, partition, key, at, deletes));
+        let id = outbox.next_request(later()).expect("a request is due").id;
+        let removed = outbox.settle(id, Ok(Vec::new()), Duration::ZERO, now).removed;
+        removed.into_values().flatten().map(|row| row.key).collect::<Vec<_>>()
+    };
+    assert!(recorded(&[(1, "a2", 2, false), (1, "a3", 3, false), (0, "a4", 2, false)], start).is_empty());
+    let deletes = [(0, "a1", 5, true), (1, "a2", 6, true), (1, "a3", 7, true), (0, "a4", 8, true)];
+    assert_eq!(recorded(&deletes, start), ["a1", "a2"]);
+    assert!(recorded(&deletes, start + Duration::from_mins(16)).is_empty());
 }

@@ -16,7 +16,7 @@ use crate::{
     loader::entries::Prepared,
     log::{
         partition_list,
-        state::{Action, Barrier, Change, Done, Request},
+        state::{Action, Barrier, Change, Done, REQUESTED, Request},
     },
     schema::{Column, ColumnKind},
     sink::{Dropped, Failure, Search, SinkEpoch, Target},
@@ -157,7 +157,12 @@ impl Steward {
         // If a later epoch is in the target, an action that destroys was done before, or is too late.
         let may_destroy = self.mirrors() && prepared.epoch < barrier.id;
         let is_done = match &barrier.action {
-            Action::Sweep { older_than, .. } => return self.sweep(barrier, epoch, *older_than, later).await,
+            Action::Sweep { older_than, reason, .. } => {
+                if reason == REQUESTED {
+                    self.want_skipped_slices(epoch, *older_than).await?;
+                }
+                return self.sweep(barrier, epoch, *older_than, later).await;
+            }
             Action::Recheck { column, values, .. } => {
                 for target in self.targets(epoch) {
                     unless_missing(self.recheck(&target, column, values, barrier.id).await, ())?;
@@ -223,8 +228,14 @@ impl Steward {
     async fn drop_origin(&mut self, epoch: &SinkEpoch, prepared: Prepared, barrier: u64) -> Result<bool, Failure> {
         let (origin, target) = (&epoch.origin, self.target(epoch));
         let is_shared = self.known.users_of(&epoch.target).any(|other| other.origin != *origin);
-        if is_shared && !self.remove_older(epoch, barrier).await? {
-            return Ok(false);
+        if is_shared {
+            if !matches!(self.standstills.get(&(origin.source.clone(), barrier)), Some(Standstill::UnderWay)) {
+                self.watch_for_late_writes(epoch, barrier).await?;
+                self.note_vacated_ids(&self.targets(epoch), barrier).await?;
+            }
+            if !self.remove_older(&self.targets(epoch), barrier).await? {
+                return Ok(false);
+            }
         }
         for target in self.targets(epoch).iter().filter(|_| !is_shared) {
             unless_missing(self.link.sink.drop_target(target, barrier).await, ())?;

@@ -10,8 +10,9 @@ use syncline_crds::{
     report::{Pressure, Problem},
 };
 
-use super::{FOLLOW_UP_AFTER, Steward};
+use super::{FOLLOW_UP_AFTER, Steward, sweeps::unless_missing};
 use crate::{
+    loader::removal::{Concern, Removal},
     log::{
         partition_list,
         state::{Change, Entry, FollowUp, Need, Noted},
@@ -24,8 +25,8 @@ use crate::{
 const MAX_ENTRIES: usize = 100;
 const ASK_PRESSURE_EVERY: Duration = Duration::from_secs(1);
 
-fn removals(entries: &[FollowUp]) -> Vec<Change> {
-    entries.iter().map(|entry| Change::remove::<FollowUp>(&entry.id())).collect()
+pub fn removals<T: Entry>(entries: &[T]) -> Vec<Change> {
+    entries.iter().map(|entry| Change::remove::<T>(&entry.id())).collect()
 }
 
 impl Steward {
@@ -78,7 +79,11 @@ impl Steward {
     }
 
     /// The sink has these records, so any copy of their rows with a lower version lies where it no longer belongs.
-    async fn remove_older_copies(&self, origin: &Origin, rows: impl Iterator<Item = &Noted>) -> Result<(), Failure> {
+    pub(super) async fn remove_older_copies(
+        &self,
+        origin: &Origin,
+        rows: impl Iterator<Item = &Noted>,
+    ) -> Result<(), Failure> {
         let prepared = self.known.prepared.get(origin).filter(|it| !it.retired && !self.known.is_stopped(origin));
         let mut latest = HashMap::<&[u8], &Noted>::new();
         for row in rows {
@@ -103,18 +108,28 @@ impl Steward {
                     noted.version,
                 ))
             };
-            stored::write_all(sink, target, found.iter().filter_map(write).collect()).await
+            let writes: Vec<_> = found.iter().filter_map(write).collect();
+            if epoch.shares_ids() {
+                let rows: Vec<_> = writes.iter().map(|(key, ..)| latest[&key[..]].clone()).collect();
+                let vacated = Removal::new(self.link.name(), origin, epoch.number, Concern::Vacated);
+                self.link.writer.write(&vacated.put_for(&rows)).await?;
+            }
+            stored::write_all(sink, target, writes).await
         };
         let wanted: Vec<_> =
             latest.keys().map(|key| Wanted { key: key.to_vec(), id: mapper.of_key(key).place.id }).collect();
-        for target in self.targets(epoch) {
+        let look_through = async |target: &Target| {
             let mut cursor = Cursor { is_done: mapper.has_fixed_ids(), ..Cursor::default() };
             while !cursor.is_done {
-                retire(&target, sink.scan(&target, &mut cursor).await?).await?;
+                retire(target, sink.scan(target, &mut cursor).await?).await?;
             }
             for wanted in wanted.chunks(1000).filter(|_| mapper.has_fixed_ids()) {
-                retire(&target, sink.fetch(&target, wanted).await?).await?;
+                retire(target, sink.fetch(target, wanted).await?).await?;
             }
+            Ok(())
+        };
+        for target in self.targets(epoch) {
+            unless_missing(look_through(&target).await, ())?;
         }
         Ok(())
     }

@@ -6,10 +6,11 @@ use syncline_crds::report::Problem;
 
 use crate::{
     loader::{
-        entries::{Owed, Prepared, Slice, WantedSlice},
+        entries::{Owed, Prepared, Presence, Skipped, Slice, WantedSlice},
         link::Link,
+        removal::{Concern, Removal},
     },
-    log::state::{Action, Barrier, Change, Current, Done, Entry, Epoch, Feed, FollowUp},
+    log::state::{Action, Barrier, Change, Current, Done, Entry, Epoch, Feed, FollowUp, RemovedSource},
     reader::TableWork,
     schema::Origin,
     sink::SinkEpoch,
@@ -17,7 +18,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Known {
-    revisions: Option<[i64; 8]>,
+    revisions: Option<[i64; 10]>,
     /// In order of number.
     pub epochs: BTreeMap<Origin, Vec<SinkEpoch>>,
     /// Of the captured tables that this sink takes.
@@ -34,7 +35,7 @@ pub struct Known {
     copying: HashSet<Origin>,
 }
 
-fn revisions(link: &Link) -> [i64; 8] {
+fn revisions(link: &Link) -> [i64; 10] {
     let state = &link.state;
     [
         state.revision::<Epoch>(),
@@ -45,7 +46,16 @@ fn revisions(link: &Link) -> [i64; 8] {
         state.revision::<Owed>(),
         state.revision::<WantedSlice>(),
         state.revision::<FollowUp>(),
+        state.revision::<RemovedSource>(),
+        // While there are any of these, the steward comes back at its own pace.
+        [Concern::Vacated, Concern::LateWrite]
+            .iter()
+            .fold(0, |bits, it| bits * 2 + i64::from(state.count::<Removal>(&it.prefix(link.name())) > 0)),
     ]
+}
+
+fn forget_skips(link: &Link, slice: &Slice) -> Result<Vec<Change>, Problem> {
+    Ok(link.skipped(slice)?.iter().map(|count| Change::remove::<Skipped>(&count.id())).collect())
 }
 
 impl Known {
@@ -64,7 +74,7 @@ impl Known {
         }
         // The view may have stood in the middle of a transaction. What came with those epochs is there after this.
         state.sync()?;
-        let current = state.list::<Current>("")?.into_iter().filter(|it| !self.is_skipped(&it.origin, it.epoch));
+        let current = state.captured()?.into_iter().filter(|it| !self.is_skipped(&it.origin, it.epoch));
         self.current = current.map(|it| (it.origin, it.epoch)).collect();
         // Before the barriers: a copy that ends in between has its sweep among those.
         let is_copied = |it: &TableWork| {
@@ -113,11 +123,8 @@ impl Known {
 
     /// Whether the epoch's target has yet to get the end of a whole copy, of this table or of another that it holds.
     pub fn is_filling(&self, epoch: &SinkEpoch) -> bool {
-        let sharing = self
-            .current
-            .keys()
-            .filter(|it| epoch.merged && self.current_epoch(it).is_some_and(|it| it.target == epoch.target));
-        sharing.chain([&epoch.origin]).any(|origin| {
+        let sharing = epoch.merged.then(|| self.writers_of(&epoch.target)).into_iter().flatten();
+        sharing.map(|it| &it.origin).chain([&epoch.origin]).any(|origin| {
             let is_sweep =
                 |barrier: &Barrier| matches!(&barrier.action, Action::Sweep { origin: swept, .. } if swept == origin);
             self.copying.contains(origin) || !self.owed(origin).is_empty() || self.barriers.iter().any(is_sweep)
@@ -131,7 +138,8 @@ impl Known {
     pub async fn put_slice(&mut self, link: &Link, slice: Slice) -> Result<(), Problem> {
         let slices = self.slices.entry(slice.origin.clone()).or_default();
         if !slices.contains(&slice) {
-            link.writer.write(&[Change::put(&slice)]).await?;
+            let counts = if slice.presence == Presence::Removed { Vec::new() } else { forget_skips(link, &slice)? };
+            link.writer.write(&[vec![Change::put(&slice)], counts].concat()).await?;
             slices.retain(|old| old.name != slice.name);
             slices.push(slice);
         }
@@ -139,8 +147,11 @@ impl Known {
     }
 
     pub async fn forget_slices(&mut self, link: &Link, origin: &Origin) -> Result<(), Problem> {
-        let slices = self.slices.remove(origin).unwrap_or_default();
-        link.writer.write(&slices.iter().map(|slice| Change::remove::<Slice>(&slice.id())).collect::<Vec<_>>()).await
+        let mut changes = Vec::new();
+        for slice in self.slices.remove(origin).unwrap_or_default() {
+            changes.extend(forget_skips(link, &slice)?.into_iter().chain([Change::remove::<Slice>(&slice.id())]));
+        }
+        link.writer.write(&changes).await
     }
 
     pub fn owed(&self, origin: &Origin) -> &[Owed] {
@@ -154,6 +165,11 @@ impl Known {
     /// The origins whose rows go to this target.
     pub fn users_of<'a>(&'a self, target: &'a str) -> impl Iterator<Item = &'a Prepared> {
         self.prepared.values().filter(move |prepared| !prepared.retired && prepared.target == target)
+    }
+
+    /// The present epochs of the captured tables whose rows go to this target.
+    pub fn writers_of<'a>(&'a self, target: &'a str) -> impl Iterator<Item = &'a SinkEpoch> {
+        self.current.keys().filter_map(|origin| self.current_epoch(origin)).filter(move |it| it.target == target)
     }
 
     /// The origin's entry, if its rows still go to this epoch's target.

@@ -8,7 +8,10 @@ mod barriers;
 mod finishing;
 mod follow_ups;
 mod known;
+mod leftovers;
+mod options;
 mod recovery;
+mod removals;
 mod slices;
 mod sweeps;
 mod targets;
@@ -23,7 +26,7 @@ use std::{
 use syncline_crds::report::{PendingApproval, Problem};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::{barriers::Standstill, known::Known, recovery::Attempts};
+use self::{barriers::Standstill, known::Known, options::Tuned, recovery::Attempts};
 use super::{
     consumer::{self, Consumer},
     link::Link,
@@ -70,7 +73,15 @@ struct Steward {
     paused: BTreeMap<Origin, PendingApproval>,
     /// The tables whose targets are to be finished, once they hold a whole copy.
     unfinished: BTreeSet<Origin>,
-    swaps: BTreeMap<Origin, PendingApproval>,
+    /// By target, as the manifest gives it.
+    swaps: BTreeMap<String, PendingApproval>,
+    /// The sweeps of leftovers that wait for a person.
+    offers: Vec<PendingApproval>,
+    /// By name, the targets whose options have been looked at.
+    tuned: BTreeMap<String, Tuned>,
+    /// When other tables may next be asked for vacated ids, and when removals are next repeated.
+    next_seek: Instant,
+    next_repeat: Instant,
     /// By source and id, the barriers that have been reached and are not done.
     standstills: BTreeMap<(String, u64), Standstill>,
 }
@@ -89,6 +100,10 @@ impl Steward {
             paused: BTreeMap::new(),
             unfinished: BTreeSet::new(),
             swaps: BTreeMap::new(),
+            offers: Vec::new(),
+            tuned: BTreeMap::new(),
+            next_seek: Instant::now(),
+            next_repeat: Instant::now(),
             standstills: BTreeMap::new(),
         })
     }
@@ -120,10 +135,12 @@ impl Steward {
         let prepared = self.prepare_targets().await.and(self.prepare_slices().await);
         let acted = self.act_on_barriers().await;
         let followed_up = self.remove_strays().await.and(self.restore_shed_rows().await);
+        let cleared = self.clear_leftovers().await.and(self.seek_vacated_ids().await).and(self.repeat_removals().await);
         recovered
             .and(prepared)
             .and(acted)
             .and(followed_up)
+            .and(cleared)
             .and(self.verify_targets().await)
             .and(self.finish_targets().await)
     }
@@ -134,13 +151,20 @@ impl Steward {
 
     fn report(&mut self) {
         self.paused.retain(|origin, _| self.known.current.contains_key(origin) && self.known.is_stopped(origin));
-        self.swaps.retain(|origin, _| self.known.current.contains_key(origin));
+        self.swaps.retain(|target, _| self.known.writers_of(target).next().is_some());
+        self.tuned.retain(|_, it| it.problems.is_empty() || self.known.writers_of(&it.target).next().is_some());
         let sweeps = self.standstills.values().filter_map(Standstill::approval);
         let refusals = self.standstills.values().filter_map(Standstill::refusal);
         self.link.status.set_waiting(
-            self.paused.values().chain(sweeps).chain(self.swaps.values()).cloned().collect(),
-            refusals.cloned().collect(),
+            self.paused.values().chain(sweeps).chain(self.swaps.values()).chain(&self.offers).cloned().collect(),
+            refusals.chain(self.tuned.values().flat_map(|it| &it.problems)).cloned().collect(),
         );
+    }
+
+    /// Announces it, and gives it for the report.
+    fn ask(&self, id: String, message: String) -> PendingApproval {
+        self.link.status.warn("ApprovalNeeded", format!("add {id} to spec.approvals to {message}"));
+        PendingApproval { id, message }
     }
 
     fn is_approved(&self, id: &str) -> bool {

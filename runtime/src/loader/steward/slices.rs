@@ -1,7 +1,7 @@
 //! The targets of routed tables, each prepared when a loader first meets a row for it.
 //!
-//! Such targets are commonly removed by age. So one that has gone is not made again, and its rows are passed over
-//! until someone creates it.
+//! Such targets are commonly removed by age. So one that has gone is made again only when it gets a new row, when a
+//! person asks for a copy of its table, or when someone creates it. It is then filled with all of its rows.
 
 use std::time::Duration;
 
@@ -35,30 +35,18 @@ impl Steward {
             let target = whole.named(&slice.name);
             let standing = link.sink.survey(&target).await?;
             if standing == Standing::Missing {
-                if slice.presence == Presence::Ready {
-                    let message = format!(
-                        "{} is gone, so its rows are passed over. Create it to have it filled again",
-                        slice.name
-                    );
-                    link.status.warn("TargetRemoved", message);
-                }
-                self.known.put_slice(&link, Slice { presence: Presence::Removed, ..slice }).await?;
+                self.mark_removed(slice).await?;
                 continue;
             }
             if slice.presence == Presence::Removed {
-                // The copy must not begin before loaders write there again.
-                self.stop(
-                    &whole.epoch.origin,
-                    0,
-                    Problem::transient("TargetReturned", format!("{} is back", slice.name)),
-                )
-                .await?;
+                self.fill_again(&slice).await?;
             } else if standing == Standing::Behind && was_fitted {
                 self.refill(&target, standing).await?;
             }
             if standing != Standing::Ready && !link.sink.prepare(&target).await? {
                 return Ok(None);
             }
+            self.tune(&target, standing).await?;
             let own = link.sink.traits(&target).await?;
             alike(&target, traits.get_or_insert_with(|| own.clone()), &own)?;
             self.known.put_slice(&link, Slice { presence: Presence::Ready, ..slice }).await?;
@@ -66,13 +54,50 @@ impl Steward {
         Ok(Some(traits.unwrap_or_default()))
     }
 
+    async fn mark_removed(&mut self, slice: Slice) -> Result<(), Problem> {
+        if slice.presence == Presence::Ready {
+            let message = format!("{} is gone, so its rows are skipped until it gets a new one", slice.name);
+            self.link.status.warn("TargetRemoved", message);
+        }
+        self.known.put_slice(&self.link, Slice { presence: Presence::Removed, ..slice }).await
+    }
+
+    /// Stops the table, since its copy must not begin before loaders write to the slice again.
+    async fn fill_again(&mut self, Slice { origin, name, .. }: &Slice) -> Result<(), Problem> {
+        if self.known.is_stopped(origin) || !self.known.current.contains_key(origin) {
+            return Ok(());
+        }
+        self.stop(origin, 0, Problem::transient("TargetReturned", format!("{name} is to be filled again"))).await
+    }
+
+    /// Asks for the removed targets that the copy which began at this version had rows for.
+    pub(super) async fn want_skipped_slices(&mut self, epoch: &SinkEpoch, copy_start: u64) -> Result<(), Problem> {
+        let mut wanted = Vec::new();
+        for slice in self.known.slices(epoch).filter(|it| it.presence == Presence::Removed) {
+            if self.link.skipped(slice)?.iter().any(|it| it.rows > 0 && it.last_version > copy_start) {
+                wanted.push(Change::put(&WantedSlice::new(self.link.name(), epoch, &slice.name, true)));
+            }
+        }
+        self.link.writer.write(&wanted).await
+    }
+
+    fn presence(&self, epoch: &SinkEpoch, name: &str) -> Presence {
+        self.known.slices(epoch).find(|it| it.name == name).map_or(Presence::Absent, |it| it.presence)
+    }
+
+    /// Of every table that writes to this target.
+    fn slices_named(&self, wanted: &WantedSlice, presence: Presence) -> Vec<Slice> {
+        let is_it = |it: &&Slice| it.name == wanted.name && it.template == wanted.template && it.presence == presence;
+        self.known.slices.values().flatten().filter(is_it).cloned().collect()
+    }
+
     pub(super) async fn prepare_slices(&mut self) -> Result<(), Problem> {
         for wanted in self.known.wanted_slices.clone() {
             let prepared =
                 self.known.prepared.get(&wanted.origin).filter(|it| !it.retired && it.target == wanted.template);
-            let epoch = prepared
-                .and_then(|it| self.known.epoch(&it.origin, it.epoch))
-                .filter(|it| !self.known.is_stopped(&it.origin));
+            let epoch = prepared.and_then(|it| self.known.epoch(&it.origin, it.epoch)).filter(|it| {
+                !self.known.is_stopped(&it.origin) || self.presence(it, &wanted.name) == Presence::Removed
+            });
             if let Some(epoch) = epoch.cloned() {
                 match self.prepare_slice(&wanted, &epoch).await {
                     Ok(true) => {}
@@ -92,7 +117,13 @@ impl Steward {
 
     /// False while the sink is still at it.
     async fn prepare_slice(&mut self, wanted: &WantedSlice, epoch: &SinkEpoch) -> Result<bool, Failure> {
-        if self.known.slices(epoch).any(|it| it.name == wanted.name && it.presence != Presence::Absent) {
+        let presence = self.presence(epoch, &wanted.name);
+        let is_answered = match presence {
+            Presence::Ready => !wanted.is_missed,
+            Presence::Removed => !wanted.is_for_rows,
+            Presence::Absent => wanted.is_missed,
+        };
+        if is_answered {
             return Ok(true);
         }
         let (link, target, others) =
@@ -103,6 +134,19 @@ impl Steward {
         };
         self.check_slice_name(&target)?;
         let standing = link.sink.survey(&target).await?;
+        if standing == Standing::Missing {
+            // Once it is made again, nothing else would show that the other tables' rows are missing from it.
+            for slice in self.slices_named(wanted, Presence::Ready) {
+                self.mark_removed(slice).await?;
+            }
+        }
+        if wanted.is_missed {
+            if standing != Standing::Missing {
+                // Someone has altered it, or has made it anew.
+                self.fill_again(&slice(presence)).await?;
+            }
+            return Ok(true);
+        }
         if standing == Standing::Missing && !wanted.is_for_rows {
             return Ok(self.known.put_slice(&link, slice(Presence::Absent)).await.map(|()| true)?);
         }
@@ -115,8 +159,11 @@ impl Steward {
             );
             return Err(Failure::Refused(cause));
         }
-        if !self.make_ready(&target, standing, true).await? {
+        if !self.make_ready(&target, standing, presence == Presence::Absent).await? {
             return Ok(false);
+        }
+        for slice in self.slices_named(wanted, Presence::Removed) {
+            self.fill_again(&slice).await?;
         }
         let (traits, prepared) = (link.sink.traits(&target).await?, self.known.prepared[&epoch.origin].clone());
         if others > 0 {

@@ -1,16 +1,18 @@
 //! Removes the rows that a copy did not renew, unless that needs a person's approval or the sink missed part of the copy.
 
-use syncline_crds::{Deletes, report::PendingApproval};
+use std::collections::BTreeMap;
+
+use syncline_crds::Deletes;
 
 use super::{Steward, approval, barriers::Standstill};
 use crate::{
     loader::entries::Prepared,
     log::state::{Action, Barrier},
-    sink::{Failure, Older, SinkEpoch, stored},
+    sink::{Failure, Older, SinkEpoch, Target, stored},
 };
 
 /// Why a sweep needs approval, if it does.
-fn concern(Older { rows, foreign }: Older, max_unapproved_rows: u64) -> Option<String> {
+pub fn concern(Older { rows, foreign }: Older, max_unapproved_rows: u64) -> Option<String> {
     if foreign > 0 {
         return Some(format!("Syncline did not write {foreign} of them"));
     }
@@ -20,6 +22,27 @@ fn concern(Older { rows, foreign }: Older, max_unapproved_rows: u64) -> Option<S
 /// One target that has gone must not keep an action from a table's others.
 pub fn unless_missing<T>(outcome: Result<T, Failure>, otherwise: T) -> Result<T, Failure> {
     if matches!(outcome, Err(Failure::Missing)) { Ok(otherwise) } else { outcome }
+}
+
+/// By target, the rows that a sweep would remove.
+#[derive(Default)]
+pub struct Counts(BTreeMap<String, Older>);
+
+impl Counts {
+    pub fn total(&self) -> Older {
+        let add = |a: Older, b: &Older| Older { rows: a.rows + b.rows, foreign: a.foreign + b.foreign };
+        self.0.values().fold(Older::default(), add)
+    }
+}
+
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let part = |(name, older): (&String, &Older)| match self.0.len() {
+            1 => name.clone(),
+            _ => format!("{name} ({})", older.rows),
+        };
+        write!(f, "{} rows from {}", self.total().rows, self.0.iter().map(part).collect::<Vec<_>>().join(", "))
+    }
 }
 
 impl Steward {
@@ -46,8 +69,7 @@ impl Steward {
         }
 
         let id = approval::id("sweep", link.name(), &(origin, barrier.id));
-        let (standstill, name) =
-            (self.standstills.get(&(barrier.source.clone(), barrier.id)), &self.target(epoch).name);
+        let (standstill, targets) = (self.standstills.get(&(barrier.source.clone(), barrier.id)), self.targets(epoch));
         let is_superseded = later.iter().any(|later| {
             matches!(&later.action, Action::Sweep { origin: same, older_than: up_to, .. } if same == origin && *up_to >= older_than)
         });
@@ -58,13 +80,14 @@ impl Steward {
                 return Ok(Some(Standstill::AwaitingApproval(approval.clone())));
             }
             Some(Standstill::Refused(..)) | None => {
-                let older = self.count_older(epoch, older_than).await?;
+                let mut counts = Counts::default();
+                self.count_older(&targets, older_than, &mut counts).await?;
+                let older = counts.total();
                 let concern = concern(older, link.config.pipeline.spec.sweep.max_unapproved_rows);
-                let removal = format!("{} rows from {name} that table {origin} does not have", older.rows);
+                let removal = format!("{counts} that table {origin} does not have");
                 if let Some(concern) = concern.filter(|_| !self.is_approved(&id)) {
-                    let message = format!("remove {removal}: {concern}");
-                    link.status.warn("ApprovalNeeded", format!("add {id} to spec.approvals to {message}"));
-                    return Ok(Some(Standstill::AwaitingApproval(PendingApproval { id, message })));
+                    let approval = self.ask(id, format!("remove {removal}: {concern}"));
+                    return Ok(Some(Standstill::AwaitingApproval(approval)));
                 }
                 // If the topic is read again, the swept rows must not come back.
                 if let Some(prepared) = self.known.prepared.get(origin).cloned() {
@@ -72,35 +95,41 @@ impl Steward {
                         .put_prepared(&link, Prepared { floor: prepared.floor.max(older_than), ..prepared })
                         .await?;
                 }
+                self.watch_for_late_writes(epoch, older_than).await?;
                 if older.rows == 0 {
                     return Ok(None);
                 }
+                self.note_vacated_ids(&targets, older_than).await?;
                 link.status.inform("Sweeping", format!("removing {removal}"));
             }
         }
-        Ok((!self.remove_older(epoch, older_than).await?).then_some(Standstill::UnderWay))
+        Ok((!self.remove_older(&targets, older_than).await?).then_some(Standstill::UnderWay))
     }
 
-    async fn count_older(&self, epoch: &SinkEpoch, older_than: u64) -> Result<Older, Failure> {
-        let (sink, mut all) = (&*self.link.sink, Older::default());
-        for target in self.targets(epoch) {
-            let older = match epoch.layout.deletes {
-                Deletes::Mark => stored::count_older(sink, &target, older_than).await,
-                _ => sink.count_older(&target, older_than).await,
-            };
-            let older = unless_missing(older, Older::default())?;
-            all = Older { rows: all.rows + older.rows, foreign: all.foreign + older.foreign };
+    pub(super) async fn count_older(
+        &self,
+        targets: &[Target],
+        older_than: u64,
+        counts: &mut Counts,
+    ) -> Result<(), Failure> {
+        for target in targets {
+            let older =
+                unless_missing(stored::count_swept(&*self.link.sink, target, older_than).await, Older::default())?;
+            if older.rows > 0 {
+                let count = counts.0.entry(target.name.clone()).or_default();
+                *count = Older { rows: count.rows + older.rows, foreign: count.foreign + older.foreign };
+            }
         }
-        Ok(all)
+        Ok(())
     }
 
     /// False if more remain.
-    pub(super) async fn remove_older(&self, epoch: &SinkEpoch, older_than: u64) -> Result<bool, Failure> {
+    pub(super) async fn remove_older(&self, targets: &[Target], older_than: u64) -> Result<bool, Failure> {
         let (sink, mut is_done) = (&*self.link.sink, true);
-        for target in self.targets(epoch) {
-            let swept = match epoch.layout.deletes {
-                Deletes::Mark => stored::sweep(sink, &target, older_than).await.map(|()| true),
-                _ => sink.sweep(&target, older_than).await,
+        for target in targets {
+            let swept = match target.epoch.layout.deletes {
+                Deletes::Mark => stored::sweep(sink, target, older_than).await.map(|()| true),
+                _ => sink.sweep(target, older_than).await,
             };
             is_done &= unless_missing(swept, true)?;
         }

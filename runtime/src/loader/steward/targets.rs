@@ -13,7 +13,7 @@ use super::{FOLLOW_UP_AFTER, Steward, VERIFY_EVERY, approval};
 use crate::{
     loader::{
         entries::{Owed, Phase, Prepared},
-        refusal::ABOVE_UNSEEN_DELETES,
+        refusal::jump_above,
     },
     schema::{Origin, Schema},
     sink::{Failure, Mapper, OWN_PREFIX, SinkEpoch, Standing, Target},
@@ -74,6 +74,7 @@ impl Steward {
         let mut outcome = Ok(());
         for epoch in unprepared.into_iter().cloned().collect::<Vec<_>>() {
             if epoch.layout.skipped || self.was_gone_before_feed(&epoch) {
+                self.note_former_place(&epoch).await?;
                 let retired = Prepared { retired: true, ..self.first_prepared(&epoch) };
                 self.known.put_prepared(&self.link, retired).await?;
                 continue;
@@ -179,6 +180,7 @@ impl Steward {
         let was_fitted = self.prepared_schema(epoch).is_some_and(|(_, schema)| *schema == epoch.schema);
         self.check_name(&target, false)?;
         let standing = if epoch.is_routed() { Standing::Missing } else { link.sink.survey(&target).await? };
+        self.note_former_place(epoch).await?;
         if before.is_none() {
             self.check_slice_name(&target)?;
             self.claim_name(&target, standing).await?;
@@ -213,6 +215,7 @@ impl Steward {
         if standing != Standing::Ready && !link.sink.prepare(target).await? {
             return Ok(false);
         }
+        self.tune(target, standing).await?;
         if standing == Standing::Missing {
             link.status.inform("TargetCreated", format!("created {} for table {}", target.name, target.epoch.origin));
             if self.known.is_filling(&target.epoch) {
@@ -268,7 +271,7 @@ impl Steward {
     async fn claim_name(&mut self, target: &Target, standing: Standing) -> Result<(), Failure> {
         self.check_name(target, standing != Standing::Missing)?;
         for rival in self.rivals(target).cloned().collect::<Vec<_>>() {
-            self.known.put_prepared(&self.link, Prepared { retired: true, ..rival }).await?;
+            self.retire(rival).await?;
         }
         Ok(())
     }
@@ -298,7 +301,7 @@ impl Steward {
         let first_version = self.known.feeds.get(&origin.source).map_or(0, |feed| feed.since).max(*number);
         let highest = self.link.sink.highest_version(target).await?;
         if highest >= first_version {
-            self.owe(origin, "VersionsAhead", highest.saturating_add(ABOVE_UNSEEN_DELETES)).await?;
+            self.owe(origin, "VersionsAhead", jump_above(highest)?).await?;
             let message =
                 format!("{} has higher versions than the source gives, so {origin} is copied again", target.name);
             self.link.status.warn("VersionsAhead", message);

@@ -11,6 +11,13 @@ use syncline_crds::{Layout, report::VerifyReport};
 use super::Entry;
 use crate::schema::{Origin, Schema};
 
+/// Every version is below this, so that it is exact as a double, as Lua and many readers of JSON hold it.
+pub const VERSION_LIMIT: u64 = 1 << 53;
+/// The highest version that a reader may be asked to pass. It leaves room for thirty years of the clock's.
+pub const HIGHEST_JUMP: u64 = 8_000_000_000_000_000;
+/// The reason of a copy that a person asked for.
+pub const REQUESTED: &str = "Requested";
+
 /// A pipeline's claim to the topics. The earliest claim holds.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Owner {
@@ -72,6 +79,24 @@ impl Entry for Current {
 
     fn id(&self) -> String {
         self.origin.to_string()
+    }
+}
+
+/// The manifest no longer has this source, so its tables are not captured, whatever its other entries say.
+///
+/// Another source's reader writes it. The source's own reader removes it, and goes on from its checkpoint.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct RemovedSource {
+    pub source: String,
+    /// The sources that the manifest had instead. One of those may be this one under another name.
+    pub remaining: Vec<String>,
+}
+
+impl Entry for RemovedSource {
+    const KIND: &'static str = "removed-source";
+
+    fn id(&self) -> String {
+        self.source.clone()
     }
 }
 
@@ -208,6 +233,9 @@ pub struct Request {
     pub above_version: u64,
     /// One CamelCase word.
     pub reason: String,
+    /// Keys that are not found need no `d`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_found: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]

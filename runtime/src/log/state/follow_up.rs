@@ -74,19 +74,32 @@ impl Entry for FollowUp {
 }
 
 /// How many of these keys one entry may hold.
-fn keys_per_entry<'a>(keys: impl Iterator<Item = &'a String>) -> usize {
+pub fn keys_per_entry<'a>(keys: impl Iterator<Item = &'a String>) -> usize {
     (KEY_BYTES_PER_ENTRY / keys.map(String::len).max().unwrap_or(1).max(1)).clamp(1, KEYS_PER_ENTRY)
 }
 
 impl Request {
-    pub fn put(sink: &str, scope: Scope, reason: &str, above_version: u64) -> Change {
+    fn new(sink: &str, scope: Scope, reason: &str, above_version: u64) -> Self {
         let (Scope::Table(origin) | Scope::Keys(origin, _)) = &scope;
         let (source, id) = (origin.source.clone(), Uuid::new_v4().to_string());
-        Change::put(&Self { source, id, sink: sink.into(), scope, above_version, reason: reason.into() })
+        Self { source, id, sink: sink.into(), scope, above_version, reason: reason.into(), only_found: false }
+    }
+
+    pub fn origin(&self) -> &Origin {
+        let (Scope::Table(origin) | Scope::Keys(origin, _)) = &self.scope;
+        origin
+    }
+
+    pub fn put(sink: &str, scope: Scope, reason: &str, above_version: u64) -> Change {
+        Change::put(&Self::new(sink, scope, reason, above_version))
     }
 
     pub fn for_keys(sink: &str, origin: &Origin, keys: &[String], reason: &str) -> Vec<Change> {
+        Self::of_keys(sink, origin, keys, reason).map(|request| Change::put(&request)).collect()
+    }
+
+    pub fn of_keys(sink: &str, origin: &Origin, keys: &[String], reason: &str) -> impl Iterator<Item = Self> {
         let chunks = keys.chunks(keys_per_entry(keys.iter()));
-        chunks.map(|keys| Self::put(sink, Scope::Keys(origin.clone(), keys.to_vec()), reason, 0)).collect()
+        chunks.map(move |keys| Self::new(sink, Scope::Keys(origin.clone(), keys.to_vec()), reason, 0))
     }
 }

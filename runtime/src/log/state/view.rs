@@ -15,7 +15,7 @@ use rdkafka::{
 use syncline_crds::{SyncPipeline, report::Problem};
 use tokio::sync::watch;
 
-use super::{Entry, Owner, decode, key_of};
+use super::{Current, Entry, Owner, RemovedSource, decode, key_of};
 use crate::{
     config::Config,
     log::{
@@ -144,6 +144,13 @@ impl StateView {
     pub fn count<T: Entry>(&self, prefix: &str) -> usize {
         let prefix = key_of::<T>(prefix);
         self.contents().entries.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix)).count()
+    }
+
+    /// The epoch in force for each table that a source of the manifest captures.
+    pub fn captured(&self) -> Result<Vec<Current>, Problem> {
+        let (mut tables, removed) = (self.list::<Current>("")?, self.list::<RemovedSource>("")?);
+        tables.retain(|table| removed.iter().all(|it| it.source != table.origin.source));
+        Ok(tables)
     }
 
     /// Signals every record that the view takes in, checkpoints included.

@@ -30,7 +30,7 @@ use crate::{
     log::{
         client,
         record::PART_HEADER,
-        state::{Change, Epoch, Place},
+        state::{Change, Epoch, Place, VERSION_LIMIT},
     },
     telemetry::now_micros,
 };
@@ -206,6 +206,14 @@ impl Output {
     }
 
     pub fn commit(&mut self) -> Result<(), Problem> {
+        if self.version >= VERSION_LIMIT {
+            let message = format!(
+                "this source's versions have passed 2^53, above which sinks can't put them in order. Stop the pipeline, \
+                 delete its targets and the topics {} and {}, and start it again",
+                self.topic, self.state_topic
+            );
+            return Err(Problem::stalled("VersionsAhead", message));
+        }
         self.begin()?;
         let changes = std::mem::take(&mut self.changes);
         for Change { key, value } in

@@ -81,8 +81,8 @@ fn write_rows<'a>(
     for (index, (key, image)) in chunk.rows().enumerate() {
         // A listed key is left to the job for the list, which may have read it later.
         let is_listed = reread != Some(Reread::Keys)
-            && !table.work.keys.is_empty()
-            && table.work.keys.contains(&*String::from_utf8_lossy(key));
+            && table.work.has_listed_keys()
+            && table.work.is_listed(&String::from_utf8_lossy(key));
         // A few at a time, so that even a small cache still has them when they are needed.
         if let Some(transform) = transform.as_ref().filter(|_| index % 500 == 0) {
             transform.prefetch(workshop, chunk.rows().skip(index).take(500).map(|(_, image)| image))?;
@@ -97,6 +97,8 @@ fn write_rows<'a>(
         shaped.clear();
         match transform.apply(workshop, image, &mut shaped) {
             Ok(true) => output.write_record(key, b'r', &[], &shaped)?,
+            // A refresh leaves listed keys to this job, and may owe the row a delete.
+            Ok(false) if table.work.stale.is_empty() && table.work.is_only_sought(&String::from_utf8_lossy(key)) => {}
             // A whole copy's sweep removes the rows that it leaves out.
             Ok(false) if reread == Some(Reread::Keys) || (reread.is_some() && transform.filters_on_lookups) => {
                 transform.key_row(&mut shaped, key);
@@ -125,7 +127,7 @@ fn settle_keys(
     let found: HashSet<_> = chunk.rows().map(|(key, _)| key).collect();
     for key in keys {
         let is_gone = !found.contains(key.as_bytes()) && !table.jobs.is_superseded(key.as_bytes(), job.id);
-        if is_gone && job.selector.key_values(key).is_some() {
+        if is_gone && !table.work.is_only_sought(key) && job.selector.key_values(key).is_some() {
             let mut before = Vec::new();
             match &table.transform {
                 Some(transform) => transform.key_row(&mut before, key.as_bytes()),
@@ -133,9 +135,8 @@ fn settle_keys(
             }
             output.write_record(key.as_bytes(), b'd', &before, &[])?;
         }
-        if !table.jobs.asked_again.contains(key) && !held.contains(key.as_bytes()) {
-            table.work.edit().remove_key(key);
-        }
+        let stays = table.jobs.asked_again.contains(key) || held.contains(key.as_bytes());
+        table.work.edit().settle_key(key, job.id, stays);
     }
     for key in keys.iter().map(String::as_bytes).chain(found) {
         table.jobs.note(key, output.version);

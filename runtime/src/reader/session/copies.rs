@@ -238,7 +238,7 @@ impl Session<'_> {
 /// One at a time, so that the list needs no record of which keys are under way.
 fn key_task(table: &Table, count: u64) -> Option<Task> {
     let is_running = table.jobs.tasks().any(|task| matches!(task, Task::Read(Selection::Keys(_))));
-    let keys: Vec<_> = table.work.keys.iter().take(if is_running { 0 } else { count as usize }).cloned().collect();
+    let keys = table.work.next_keys(if is_running { 0 } else { count as usize });
     (!keys.is_empty()).then_some(Task::Read(Selection::Keys(keys)))
 }
 

@@ -1,4 +1,5 @@
-//! What loaders write to the state topic for the reader: requests for re-copies, and barriers that they are done with.
+//! What others write to the state topic for the reader: requests for re-copies, barriers that sinks are done with,
+//! and what has become of the other sources.
 
 use std::collections::HashSet;
 
@@ -6,9 +7,10 @@ use syncline_crds::report::Problem;
 
 use super::Session;
 use crate::{
-    log::state::{Barrier, Change, Done, Entry, Feed, Request, Scope},
+    log::state::{Barrier, Change, Done, Entry, Feed, HIGHEST_JUMP, RemovedSource, Request, Scope},
     reader::copy::Order,
     source::TableName,
+    sources,
 };
 
 #[derive(Default)]
@@ -16,6 +18,7 @@ pub(super) struct Requests {
     /// The state topic's revisions that have been dealt with.
     seen_requests: i64,
     seen_done: i64,
+    seen_removals: Option<i64>,
     /// Requests whose removal the view does not show yet.
     taken: HashSet<String>,
     pub taken_changes: HashSet<String>,
@@ -23,6 +26,7 @@ pub(super) struct Requests {
 
 impl Session<'_> {
     pub(super) fn take_requests(&mut self) -> Result<(), Problem> {
+        self.follow_sources()?;
         let (state, prefix) = (&self.context.topics.state, format!("{}/", self.checkpoint.source));
         let revision = state.revision::<Request>();
         if revision != self.requests.seen_requests {
@@ -44,10 +48,43 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Marks the sources that the manifest has lost. During a rollout readers may disagree, and the one that stays wins.
+    fn follow_sources(&mut self) -> Result<(), Problem> {
+        let (state, spec) = (&self.context.topics.state, self.capture.0);
+        let revision = Some(state.revision::<RemovedSource>());
+        if revision == self.requests.seen_removals {
+            return Ok(());
+        }
+        let own = self.checkpoint.source.clone();
+        if self.committed.0.is_none() {
+            sources::refuse_renaming(state, spec, &own, &mut self.catalog)?;
+        }
+        if state.get::<RemovedSource>(&own)?.is_some() {
+            self.output.change(Change::remove::<RemovedSource>(&own));
+        }
+        for removed in sources::newly_removed(state, spec)? {
+            self.output.change(Change::put(&removed));
+        }
+        self.requests.seen_removals = revision;
+        Ok(())
+    }
+
     /// False if it must wait for room.
     fn take_request(&mut self, request: &Request) -> bool {
-        let (Scope::Table(origin) | Scope::Keys(origin, _)) = &request.scope;
+        let origin = request.origin();
         match (self.tables.get_mut(&TableName::new(&origin.database, &origin.table)), &request.scope) {
+            _ if request.above_version > HIGHEST_JUMP => {
+                let message =
+                    format!("sink {} asked for versions too high to give, so {origin} is not copied", request.sink);
+                self.announce(true, "VersionsAhead", message);
+            }
+            (Some(table), Scope::Keys(_, keys)) if request.only_found => {
+                if !table.work.has_room_for_sought(keys.iter().map(String::len).sum()) {
+                    return false;
+                }
+                let work = table.work.edit();
+                table.jobs.asked_again.extend(keys.iter().filter(|key| !work.sought.insert((*key).clone())).cloned());
+            }
             (Some(table), Scope::Keys(_, keys))
                 if !table.work.has_room_for_keys(keys.iter().map(String::len).sum()) =>
             {
@@ -59,7 +96,9 @@ impl Session<'_> {
             }
             (None, _) => {}
         }
-        self.output.version = self.output.version.max(request.above_version);
+        if request.above_version <= HIGHEST_JUMP {
+            self.output.version = self.output.version.max(request.above_version);
+        }
         self.output.change(Change::remove::<Request>(&request.id()));
         self.requests.taken.insert(request.id.clone())
     }

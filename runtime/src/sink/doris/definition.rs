@@ -8,7 +8,7 @@ use syncline_crds::{DorisTable, same_column};
 use super::{frontend::quote, types::Type};
 use crate::sink::{Failure, ORIGIN, Target, VERSION, sql::literal};
 
-const REMAKE: &str = "Drop the Doris table, so that it is made anew and filled again";
+pub const REMAKE: &str = "Drop the Doris table, so that it is made anew and filled again";
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -150,10 +150,14 @@ pub fn changes(target: &Target, options: &DorisTable, existing: &[Column]) -> Re
     }
 }
 
+/// In lower case, from what SHOW CREATE TABLE gives.
+pub fn property(created: &str, name: &str) -> Option<String> {
+    Some(created.rsplit_once(&format!("\"{name}\" = \""))?.1.split_once('"')?.0.to_lowercase())
+}
+
 /// Refuses a table that would not apply rows by their version. `created` is what SHOW CREATE TABLE gives.
 pub fn check_model(table: &str, target: &Target, options: &DorisTable, created: &str) -> Result<(), Failure> {
-    let property =
-        |name: &str| Some(created.rsplit_once(&format!("\"{name}\" = \""))?.1.split_once('"')?.0.to_lowercase());
+    let property = |name: &str| property(created, name);
     let sequence = property("function_column.sequence_col").map(|it| it == VERSION);
     let sequence =
         sequence.or(property("function_column.sequence_type").map(|it| it.contains("bigint") || it == "largeint"));

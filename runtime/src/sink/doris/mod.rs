@@ -6,6 +6,7 @@ mod grants;
 mod load;
 mod rows;
 mod table;
+mod tuning;
 mod types;
 
 use std::time::Duration;
@@ -16,8 +17,8 @@ use syncline_crds::{DorisTable, SyncPipeline, report::Problem};
 
 use self::{frontend::Frontend, load::StreamLoad, table::Tables};
 use super::{
-    Cursor, Dates, Dropped, Encoder, Failure, Older, Request, Search, Sink, Standing, Stored, Target, Traits, Wanted,
-    expected_targets, row::Lines,
+    Cursor, Dates, Dropped, Encoder, Failure, Older, Request, Search, Sink, Standing, Stored, Target, Traits, Tuning,
+    Wanted, expected_targets, row::Lines,
 };
 use crate::config::Config;
 
@@ -106,6 +107,10 @@ impl Sink for Doris {
 
     async fn traits(&self, target: &Target) -> Result<Traits, Failure> {
         table::traits(&self.frontend, target).await
+    }
+
+    async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
+        tuning::tune(&self.frontend, target, self.options(target), applies).await
     }
 
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {

@@ -14,7 +14,7 @@ use crate::{
     telemetry::Shared,
 };
 
-async fn existing_columns(frontend: &Frontend, table: &str) -> Result<Vec<Column>, Failure> {
+pub async fn existing_columns(frontend: &Frontend, table: &str) -> Result<Vec<Column>, Failure> {
     let column = |row: &Record| Column {
         name: text(row, "Field").to_owned(),
         data_type: Type::parse(text(row, "Type")),
@@ -25,11 +25,15 @@ async fn existing_columns(frontend: &Frontend, table: &str) -> Result<Vec<Column
     Ok(frontend.sql(&format!("DESC {}", frontend.qualified(table))).await?.iter().map(column).collect())
 }
 
+pub async fn show_create(frontend: &Frontend, qualified: &str) -> Result<String, Failure> {
+    let created = frontend.sql(&format!("SHOW CREATE TABLE {qualified}")).await?;
+    Ok(created.first().map_or("", |row| text(row, "Create Table")).into())
+}
+
 /// What must change for the table to hold the target's rows.
 pub async fn survey(frontend: &Frontend, target: &Target, options: &DorisTable) -> Result<Vec<String>, Failure> {
     let (table, existing) = (frontend.qualified(&target.name), existing_columns(frontend, &target.name).await?);
-    let created = frontend.sql(&format!("SHOW CREATE TABLE {table}")).await?;
-    check_model(&table, target, options, created.first().map_or("", |row| text(row, "Create Table")))?;
+    check_model(&table, target, options, &show_create(frontend, &table).await?)?;
     changes(target, options, &existing)
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json, value::RawValue};
 use syncline_crds::report::Problem;
 
 use super::{alias_of, bulk, client::Client};
-use crate::sink::{Cursor, Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Search, Stored, Target, VERSION, Wanted};
+use crate::sink::{Cursor, Failure, LOWEST_OWN_VERSION, ORIGIN, Older, Place, Search, Stored, Target, VERSION, Wanted};
 
 const SWEEP_PAGE: usize = 5000;
 const SCAN_PAGE: usize = 2000;
@@ -102,6 +102,33 @@ pub async fn fetch(client: &Client, target: &Target, wanted: &[Wanted]) -> Resul
         ));
     }
     Ok(found)
+}
+
+/// A get needs no refresh.
+pub async fn get(client: &Client, target: &Target, places: &[&Place]) -> Result<Vec<Stored>, Failure> {
+    #[derive(Deserialize)]
+    struct Found {
+        docs: Vec<Box<RawValue>>,
+    }
+    let address = |place: &&Place| {
+        let mut address = json!({"_id": String::from_utf8_lossy(place.id.as_deref().unwrap_or_default())});
+        place.routing.iter().for_each(|routing| address["routing"] = routing.as_str().into());
+        address
+    };
+    let body = json!({"docs": places.iter().map(address).collect::<Vec<_>>()});
+    let request = client.request(Method::POST, &[&target.name, "_mget"]).json(&body);
+    let (Found { docs }, mut hits) = (client.parse(&client.send(request).await?)?, Vec::new());
+    for document in docs {
+        match serde_json::from_str(document.get()) {
+            Ok(hit) => hits.push(hit),
+            Err(_) => match serde_json::from_str::<Value>(document.get()).unwrap_or_default() {
+                absent if absent["found"] == false => {}
+                failed if failed["error"]["type"] == "index_not_found_exception" => return Err(Failure::Missing),
+                _ => return Err(partial(target)),
+            },
+        }
+    }
+    Ok(rows(target, Hits { hits }))
 }
 
 fn hits(found: &Value) -> &[Value] {

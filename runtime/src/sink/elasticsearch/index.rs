@@ -80,7 +80,7 @@ pub async fn review(client: &Client, target: &Target) -> Result<Vec<String>, Fai
 
 /// An index starts with only what the manifest and any index template give it, so that theirs are the fields that count.
 pub async fn prepare(client: &Client, target: &Target, options: &Index) -> Result<(), Failure> {
-    let gaps = match gaps(client, target).await? {
+    let mut gaps = match gaps(client, target).await? {
         Some(gaps) => gaps,
         None => {
             client.put(&[&target.name], json!({"settings": options.settings, "mappings": options.mappings})).await?;
@@ -91,6 +91,11 @@ pub async fn prepare(client: &Client, target: &Target, options: &Index) -> Resul
         client.put(&[&gaps.index, "_settings"], gaps.settings.into()).await?;
     }
     if !gaps.fields.is_empty() {
+        let chosen = json!(options.mappings);
+        for (name, field) in &mut gaps.fields {
+            // One that needs a setting which the index lacks is refused here, and not given another type for good.
+            mapping::existing_field(&chosen, name).into_iter().for_each(|chosen| *field = chosen.clone());
+        }
         client.put(&[&gaps.index, "_mapping"], json!({"properties": gaps.fields})).await?;
     }
     if let Some(alias) = &gaps.read_alias {

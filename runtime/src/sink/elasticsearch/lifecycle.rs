@@ -9,7 +9,7 @@ use syncline_crds::Index;
 use super::client::Client;
 use crate::sink::{Failure, Finish, Target, epoch::revision_suffix};
 
-const SAVED_INTERVAL: &str = "syncline_refresh_interval";
+pub const SAVED_INTERVAL: &str = "syncline_refresh_interval";
 const INTERVAL_WHILE_FILLING: &str = "30s";
 
 /// The index's `_meta`, and its own refresh interval.
@@ -43,12 +43,13 @@ pub async fn finish(client: &Client, target: &Target, options: &Index, is_approv
     };
     let holders = client.indices(public).await?;
     if holders.keys().eq([name]) {
+        if let Some(alias) = layout.alias.as_ref().filter(|alias| holders[name]["aliases"].get(alias).is_none()) {
+            client.put(&[name, "_alias", alias], json!({})).await?;
+        }
         return Ok(Finish::Done);
     }
     if holders.contains_key(public) && !is_approved {
-        return Ok(Finish::NeedsApproval(format!(
-            "delete index {public}, so that its name can become an alias of {name}"
-        )));
+        return Ok(Finish::NeedsApproval(public.into()));
     }
     for search in &options.warmup {
         client.call(Method::POST, &[name, "_search"], Some(&json!(search))).await?;
@@ -66,4 +67,17 @@ pub async fn finish(client: &Client, target: &Target, options: &Index, is_approv
     actions.extend(aliases().map(|alias| json!({"add": {"index": name, "alias": alias}})));
     client.call(Method::POST, &["_aliases"], Some(&json!({"actions": actions}))).await?;
     Ok(Finish::Swapped(format!("{public} now points at {name}")))
+}
+
+/// A name that has become an alias of its own rebuild is left alone.
+pub async fn leave_alias(client: &Client, target: &Target) -> Result<(), Failure> {
+    let (name, found) = (&target.name, client.indices(&target.name).await?);
+    let held = |alias: &&String| found.get(name).is_some_and(|index| index["aliases"].get(alias).is_some());
+    let Some(alias) = target.epoch.layout.alias.as_ref().filter(held) else { return Ok(()) };
+    remove_alias(client, name, alias).await
+}
+
+pub async fn remove_alias(client: &Client, index: &str, alias: &str) -> Result<(), Failure> {
+    let actions = json!({"actions": [{"remove": {"index": index, "alias": alias}}]});
+    client.call(Method::POST, &["_aliases"], Some(&actions)).await.map(drop)
 }

@@ -9,6 +9,7 @@ mod documents;
 mod index;
 mod lifecycle;
 mod mapping;
+mod tuning;
 
 use async_trait::async_trait;
 use reqwest::{Method, StatusCode};
@@ -17,7 +18,8 @@ use syncline_crds::{Index, SyncPipeline, report::Problem};
 
 use self::client::Client;
 use super::{
-    Cursor, Encoder, Failure, Finish, Older, Request, Search, Sink, Standing, Stored, Target, Wanted, expected_targets,
+    Cursor, Encoder, Failure, Finish, Older, Place, Request, Search, Sink, Standing, Stored, Target, Tuning, Wanted,
+    expected_targets,
 };
 use crate::config::Config;
 
@@ -123,6 +125,18 @@ impl Sink for Elasticsearch {
 
     async fn finish(&self, target: &Target, is_approved: bool) -> Result<Finish, Failure> {
         lifecycle::finish(&self.client, target, self.options(target), is_approved).await
+    }
+
+    async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
+        tuning::tune(&self.client, target, self.options(target), applies).await
+    }
+
+    async fn leave_alias(&self, target: &Target) -> Result<(), Failure> {
+        lifecycle::leave_alias(&self.client, target).await
+    }
+
+    async fn get(&self, target: &Target, places: &[&Place]) -> Result<Vec<Stored>, Failure> {
+        documents::get(&self.client, target, places).await
     }
 
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {

@@ -14,7 +14,7 @@ use redis::cmd;
 use syncline_crds::{RedisValue, SyncPipeline, report::Problem};
 
 use self::{commands::Commands, connection::Connection};
-use super::{Cursor, Encoder, Failure, Mapper, Request, Sink, Standing, Stored, Target, Traits, Wanted};
+use super::{Cursor, Encoder, Failure, Mapper, Request, Sink, Standing, Stored, Target, Traits, Tuning, Wanted};
 use crate::config::Config;
 
 const KEYS_PER_SCAN: usize = 5000;
@@ -76,6 +76,19 @@ impl Sink for Redis {
 
     async fn prepare(&self, target: &Target) -> Result<bool, Failure> {
         self.connection.query(cmd("SET").arg(marker(target)).arg(1)).await.map(|()| true)
+    }
+
+    /// The marker notes the `ttl` that the keys were written with, from the first time that this is called.
+    async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
+        let wanted = format!("ttl={}", self.ttl.unwrap_or_default().as_millis());
+        let noted: Option<String> = self.connection.query(cmd("GET").arg(marker(target))).await?;
+        let Some(noted) = noted.filter(|noted| *noted != wanted) else { return Ok(Tuning::default()) };
+        if applies {
+            self.connection.query::<()>(cmd("SET").arg(marker(target)).arg(wanted).arg("XX")).await?;
+        }
+        let needs_copy = noted.starts_with("ttl=");
+        let changes = Vec::from_iter(needs_copy.then(|| format!("change the ttl of the keys {}", target.name)));
+        Ok(Tuning { changes, needs_copy, ..Tuning::default() })
     }
 
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {

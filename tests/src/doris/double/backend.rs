@@ -53,6 +53,9 @@ async fn stream_load(
 
 async fn run(state: &State, request: &Request) -> Response {
     let fault = state.behaviour().take_fault(false);
+    if fault == Some(Fault::Late) {
+        let _ = state.delivered.subscribe().wait_for(|delivered| *delivered).await;
+    }
     let rows = load::lines(&request.body).count();
     let ending = match &fault {
         Some(Fault::Fail(message)) => Ending::Failed((*message).to_owned()),

@@ -24,6 +24,8 @@ pub enum Fault {
     DisconnectAfterCommit,
     /// This HTTP status with an HTML body, as from a proxy, and nothing applied.
     Http(u16),
+    /// The load is on its way until [`super::DorisDouble::deliver_late_loads`], and then commits.
+    Late,
     /// The frontend answers `{"status": "FAILED"}` with this message instead of redirecting.
     FrontendRefusal(&'static str),
 }
@@ -44,7 +46,7 @@ impl Fault {
     pub const NO_BACKEND: Self = Self::FrontendRefusal("errCode = 2, detailMessage = No backend available for load");
 
     pub(super) fn commits(&self) -> bool {
-        matches!(self, Self::FailAfterCommit | Self::PublishTimeout | Self::DisconnectAfterCommit)
+        matches!(self, Self::FailAfterCommit | Self::PublishTimeout | Self::DisconnectAfterCommit | Self::Late)
     }
 }
 

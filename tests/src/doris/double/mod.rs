@@ -44,6 +44,7 @@ struct State {
     catalog: Mutex<Catalog>,
     behaviour: Mutex<Behaviour>,
     holding: watch::Sender<bool>,
+    delivered: watch::Sender<bool>,
     loads: Mutex<Vec<Load>>,
 }
 
@@ -88,6 +89,7 @@ impl DorisDouble {
             catalog: Mutex::default(),
             behaviour: Mutex::default(),
             holding: watch::Sender::new(false),
+            delivered: watch::Sender::new(false),
             loads: Mutex::default(),
         });
         let servers = [
@@ -126,6 +128,10 @@ impl DorisDouble {
     /// While on, loads claim their labels and wait. They then commit, even if their clients have gone.
     pub fn hold(&self, on: bool) {
         self.state.holding.send_replace(on);
+    }
+
+    pub fn deliver_late_loads(&self) {
+        self.state.delivered.send_replace(true);
     }
 
     /// Adds to the time that every load takes.

@@ -25,6 +25,14 @@ pub fn table(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<(), Refusal> 
     if tokens.take(r#"ENABLE FEATURE "SEQUENCE_LOAD" WITH PROPERTIES ( "function_column.sequence_type" = "BIGINT" )"#) {
         tokens.end()?;
         table.sequence = Sequence::Hidden(Type::Integer(64));
+    } else if tokens.take("SET (") {
+        let (name, value) = (tokens.literal()?, tokens.expect("=").and_then(|()| tokens.literal())?);
+        tokens.expect(")").and_then(|()| tokens.end())?;
+        if name != "bloom_filter_columns" {
+            return Err(not_modelled(&format!("setting {name}")));
+        }
+        table.clauses.retain(|clause| !clause.starts_with(&format!("\"{name}\"")));
+        table.clauses.push(format!("\"{name}\" = \"{value}\""));
     } else if tokens.take("ADD COLUMN") {
         let column = create::column(tokens)?;
         tokens.end()?;

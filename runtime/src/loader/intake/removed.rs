@@ -1,0 +1,74 @@
+//! Rows whose routed target someone has removed.
+//!
+//! A write that finds its target gone is read again once the steward knows. It then either has the target made again,
+//! or is skipped and counted. Like any skip, that holds back its offset until a fresh view has confirmed it.
+
+use std::collections::BTreeMap;
+
+use syncline_crds::report::Problem;
+
+use super::{Flow, Intake};
+use crate::{
+    loader::{
+        batch::Provenance,
+        entries::{Presence, Skipped, Slice, WantedSlice},
+    },
+    log::state::Entry,
+};
+
+/// By slice and partition, the rows skipped since the last commit, and their highest version.
+pub type Skips = BTreeMap<(String, i32), (u64, u64)>;
+
+impl Intake {
+    pub fn read_again(&mut self, unplaced: &[Provenance]) -> Result<(), Problem> {
+        let (link, mut missed, mut offsets) = (self.link.clone(), BTreeMap::new(), BTreeMap::new());
+        for Provenance { lane, partition, offset, .. } in unplaced {
+            let first = offsets.entry(*partition).or_insert(*offset);
+            *first = (*offset).min(*first);
+            missed.extend(lane.slice.as_ref().map(|(name, template)| ((&lane.origin, name), template)));
+        }
+        let wanted = missed.into_iter().map(|((origin, name), template)| WantedSlice {
+            sink: link.name().into(),
+            origin: origin.clone(),
+            name: name.clone(),
+            template: template.clone(),
+            is_for_rows: false,
+            is_missed: true,
+        });
+        let wanted: Vec<_> = wanted.collect();
+        let Some(awaited) = wanted.first().map(Entry::id) else { return Ok(()) };
+        // Before anything can fail, so that no offset passes the rows.
+        offsets.iter().try_for_each(|(id, offset)| self.rewind(*id, *offset, Flow::Ready))?;
+        link.record_all(wanted)?;
+        self.routes.refresh()?;
+        if link.state.get::<WantedSlice>(&awaited)?.is_some() {
+            for (id, offset) in offsets {
+                self.rewind(id, offset, Flow::AwaitingSlice(self.routes.revisions))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the targets for which rows were skipped are still removed. If so, those rows are counted.
+    pub(super) fn confirm_removed_targets(&mut self) -> Result<bool, Problem> {
+        let (skips, link) = (std::mem::take(&mut self.skips), &self.link);
+        if skips.is_empty() {
+            return Ok(true);
+        }
+        link.state.sync()?;
+        let (mut counts, mut all_rows) = (Vec::new(), 0);
+        for ((slice, partition), (rows, last_version)) in skips {
+            if link.state.get::<Slice>(&slice)?.is_none_or(|it| it.presence != Presence::Removed) {
+                return Ok(false);
+            }
+            let mut count = Skipped { slice, partition, rows, last_version };
+            if let Some(earlier) = link.state.get::<Skipped>(&count.id())? {
+                (count.rows, count.last_version) = (rows + earlier.rows, last_version.max(earlier.last_version));
+            }
+            counts.push(count);
+            all_rows += rows;
+        }
+        link.status.metrics.unwritten.inc_by(all_rows);
+        link.record_all(counts).map(|()| true)
+    }
+}

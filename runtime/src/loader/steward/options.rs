@@ -1,0 +1,53 @@
+//! Applies the manifest's options to targets that exist, and reports those that a store can't apply.
+//!
+//! An edit restarts the loaders, so each steward looks once. Rows go on flowing whatever it finds.
+
+use syncline_crds::report::Problem;
+
+use super::Steward;
+use crate::sink::{Failure, Standing, Target, Tuning};
+
+const REASON: &str = "OptionsNotApplied";
+
+pub struct Tuned {
+    /// As the manifest gives it.
+    pub target: String,
+    epoch: u64,
+    pub problems: Vec<Problem>,
+}
+
+impl Steward {
+    /// For a target that is ready, and stood like this before.
+    pub(super) async fn tune(&mut self, target: &Target, standing: Standing) -> Result<(), Failure> {
+        let (link, epoch) = (self.link.clone(), &target.epoch);
+        let is_settled = |it: &Tuned| it.epoch == epoch.number && it.problems.is_empty();
+        if standing != Standing::Missing && self.tuned.get(&target.name).is_some_and(is_settled) {
+            return Ok(());
+        }
+        // The tables of a merged target may have different options, and the first one's count.
+        let has_target = |it: &&crate::sink::SinkEpoch| self.targets(it).iter().any(|it| it.name == target.name);
+        let first = self.known.writers_of(&epoch.target).filter(|it| it.origin != epoch.origin).find(has_target);
+        if first.is_some_and(|first| first.origin < epoch.origin) {
+            return Ok(());
+        }
+        let Tuning { changes, obstacles, needs_copy } = match link.sink.tune(target, true).await {
+            Err(Failure::Refused(cause)) => Tuning { obstacles: vec![cause], ..Tuning::default() },
+            tuning => tuning?,
+        };
+        if standing != Standing::Missing {
+            let writers = self.known.writers_of(&epoch.target).filter(|it| self.known.holder(it).is_some());
+            for origin in writers.filter(|_| needs_copy).map(|it| it.origin.clone()).collect::<Vec<_>>() {
+                self.owe(&origin, "OptionsChanged", 0).await?;
+            }
+            changes.into_iter().for_each(|change| link.status.inform("OptionsApplied", change));
+        }
+        let mut problems: Vec<_> = obstacles.into_iter().map(|cause| Problem::stalled(REASON, cause)).collect();
+        if self.tuned.get(&target.name).is_none_or(|it| it.problems != problems) {
+            problems.iter().for_each(|problem| link.status.warn(REASON, problem.message.clone()));
+        }
+        // A routed table's next targets will get the options, which may be all that the edit was for.
+        problems.retain(|_| !epoch.is_routed());
+        self.tuned.insert(target.name.clone(), Tuned { target: epoch.target.clone(), epoch: epoch.number, problems });
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! How a partition's next owner learns whether requests of an earlier one may still reach the sink.
+//!
+//! A loader records that it has a partition before it sends a row of it, and takes that back once every request has
+//! been answered. So an entry that the next owner finds still open is that of a loader which died or was cut off.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde::{Deserialize, Serialize};
+use syncline_crds::report::Problem;
+use uuid::Uuid;
+
+use super::{link::Link, outbox::Outbox};
+use crate::{
+    log::state::{Change, Entry},
+    telemetry::now_micros,
+};
+
+/// Entries look this much further ahead than they must, so that a failing sink has them rewritten only so often.
+const AHEAD: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tenure {
+    sink: String,
+    partition: i32,
+    loader: String,
+    /// The loader may be sending.
+    is_open: bool,
+    /// Until when a request that it knows of may land, in microseconds since 1970.
+    late_until: u64,
+}
+
+impl Entry for Tenure {
+    const KIND: &'static str = "tenure";
+
+    fn id(&self) -> String {
+        format!("{}/{}/{}", self.sink, self.partition, self.loader)
+    }
+}
+
+impl Link {
+    /// Until when a late write may reach the sink, if one still may. Does not block.
+    pub fn late_writes_until(&self) -> Result<Option<u64>, Problem> {
+        let tenures = self.state.list::<Tenure>(&format!("{}/", self.name()))?;
+        Ok(tenures.iter().map(|it| it.late_until).max().filter(|until| *until > now_micros()))
+    }
+}
+
+fn late_until(outbox: &Outbox) -> Option<u64> {
+    Some(now_micros().saturating_add(outbox.suspects.time_left(Instant::now())?.as_micros() as u64))
+}
+
+/// This loader's.
+pub struct Tenures {
+    link: Arc<Link>,
+    loader: String,
+    pub late_until: u64,
+}
+
+impl Tenures {
+    pub fn new(link: Arc<Link>) -> Self {
+        Self { link, loader: Uuid::new_v4().to_string(), late_until: 0 }
+    }
+
+    /// The view must have been synced since the partitions were assigned.
+    pub fn begin(&mut self, partitions: &[i32], outbox: &mut Outbox) -> Result<(), Problem> {
+        let Some(last) = partitions.iter().max() else { return Ok(()) };
+        let (link, now) = (self.link.clone(), Instant::now());
+        let mut earlier = link.state.list::<Tenure>(&format!("{}/", link.name()))?;
+        earlier.retain(|it| partitions.contains(&it.partition));
+        let was_unclean = earlier.iter().any(|it| it.is_open);
+        let ends = if was_unclean { link.broker.ends(&link.topic, last.unsigned_abs() + 1)? } else { Vec::new() };
+        for Tenure { partition, is_open, late_until, .. } in &earlier {
+            if *is_open {
+                outbox.suspects.add_records(*partition, ends[*partition as usize], now);
+            }
+            let left = Duration::from_micros(late_until.saturating_sub(now_micros()));
+            if !left.is_zero() {
+                outbox.suspects.add_all(now + left);
+            }
+        }
+        self.look_ahead(outbox);
+        let replaced =
+            earlier.iter().filter(|it| it.loader != self.loader).map(|it| Change::remove::<Tenure>(&it.id()));
+        // Ours first, so that there is no moment with neither.
+        link.writer.write_blocking(&self.put(partitions))?;
+        link.writer.write_blocking(&replaced.collect::<Vec<_>>())
+    }
+
+    /// Records what the outbox has come to suspect.
+    pub fn update(&mut self, owned: &[i32], outbox: &Outbox) -> Result<(), Problem> {
+        if self.look_ahead(outbox) { self.link.writer.write_blocking(&self.put(owned)) } else { Ok(()) }
+    }
+
+    /// With a request still open, the entries stay as those of a loader that died.
+    pub fn end(&self, partitions: &[i32], outbox: &Outbox) -> Result<(), Problem> {
+        let closed = |partition: &i32| match late_until(outbox) {
+            Some(late_until) => Change::put(&Tenure { is_open: false, late_until, ..self.entry(*partition) }),
+            None => Change::remove::<Tenure>(&self.entry(*partition).id()),
+        };
+        let answered = partitions.iter().filter(|partition| !outbox.awaits_answer_for(&[**partition]));
+        self.link.writer.write_blocking(&answered.map(closed).collect::<Vec<_>>())
+    }
+
+    /// Whether the entries no longer look far enough ahead.
+    fn look_ahead(&mut self, outbox: &Outbox) -> bool {
+        let Some(until) = late_until(outbox) else { return false };
+        let is_short = until > self.late_until;
+        if is_short {
+            self.late_until = until.saturating_add(AHEAD.as_micros() as u64);
+        }
+        is_short
+    }
+
+    fn entry(&self, partition: i32) -> Tenure {
+        let (sink, loader) = (self.link.name().into(), self.loader.clone());
+        Tenure { sink, partition, loader, is_open: true, late_until: self.late_until }
+    }
+
+    fn put(&self, partitions: &[i32]) -> Vec<Change> {
+        partitions.iter().map(|partition| Change::put(&self.entry(*partition))).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Routed targets that someone removes, rebuilds or routes anew.
+
+use anyhow::Result;
+use serde_json::json;
+use syncline_tests::*;
+
+use super::rig::*;
+
+/// Two rows for each of the months 1 to 4, each month with its target.
+fn monthly() -> Result<Rig> {
+    let mut rig = Rig::new(
+        "CREATE TABLE t (id INT PRIMARY KEY, month INT, n INT);
+        INSERT INTO t (id, month) VALUES (1, 1), (2, 1), (3, 2), (4, 2), (5, 3), (6, 3), (7, 4), (8, 4)",
+    )?;
+    for sink in 0..2 {
+        rig.set(&format!("/spec/sinks/{sink}/tables"), json!([{"from": "*.t", "to": "{_target}_{month}"}]));
+    }
+    Ok(rig)
+}
+
+fn wait_month(rig: &Rig, month: u32) -> Result<()> {
+    rig.wait_selected(&format!("SELECT * FROM t WHERE month = {month}"), &rig.replicas(&format!("t_{month}")))
+}
+
+#[test]
+fn a_removed_target_returns_whole_for_a_new_row_or_a_recopy_and_other_rows_for_it_are_counted() -> Result<()> {
+    let mut rig = monthly()?;
+    let mut pipeline = rig.run()?;
+    (1..=4).try_for_each(|month| wait_month(&rig, month))?;
+    rig.wait_until_settled()?;
+    for name in ["t_1", "t_3", "t_4"] {
+        rig.search.delete(&format!("/{}", rig.index(name).name))?;
+        rig.drop_doris_table(name)?;
+    }
+
+    rig.db.execute("UPDATE t SET n = 1 WHERE id = 1")?;
+    for sink in BOTH {
+        pipeline.wait_for("the skipped row to be counted", |reports| {
+            let report = loader(reports, sink)?;
+            (report.skipped_rows == 1 && report.removed_targets.contains(&rig.manifest.target("t_1"))).then_some(())
+        })?;
+    }
+    rig.db.execute("INSERT INTO t VALUES (9, 4, 0)")?;
+    wait_month(&rig, 4)?;
+    rig.db.execute("UPDATE t SET month = 3 WHERE id = 3")?;
+    (2..=3).try_for_each(|month| wait_month(&rig, month))?;
+    rig.wait_until_settled()?;
+    verify_says(&rig.manifest, 0, "0 repaired; 4 skipped")?;
+    assert!(rig.replicas("t_1").iter().all(|replica| replica.count().is_err()));
+
+    rig.set("/spec/recopy", json!([{"id": "again", "tables": [format!("{}.t", rig.db.name)]}]));
+    rig.roll(&mut pipeline)?;
+    wait_month(&rig, 1)?;
+    pipeline.wait_for("nothing to count as skipped", |reports| {
+        let is_whole = |sink| loader(reports, sink).is_some_and(|it| it.running && it.skipped_rows == 0);
+        BOTH.into_iter().all(is_whole).then_some(())
+    })
+}
+
+#[test]
+fn the_approval_of_a_rebuild_lists_every_index_that_it_deletes() -> Result<()> {
+    let mut rig = monthly()?;
+    rig.keep_only(SEARCH);
+    let mut pipeline = rig.run()?;
+    let names = [1, 2, 3, 4].map(|month| rig.manifest.target(&format!("t_{month}")));
+    names.iter().try_for_each(|name| wait_count(&rig.search.index(name), 2))?;
+    rig.set("/spec/sinks/0/elasticsearch/index/revision", 2);
+    rig.roll(&mut pipeline)?;
+    let approval = wait_approval(&pipeline, SEARCH, "delete")?;
+    assert!(names.iter().all(|name| approval.message.contains(name)), "{approval:?}");
+
+    rig.set("/spec/approvals", vec![approval.id]);
+    rig.roll(&mut pipeline)?;
+    names.iter().try_for_each(|name| pipeline.wait_for_log(&format!("{name} now points at {name}-r2")))?;
+    wait_healthy(&pipeline)
+}
+
+#[test]
+fn a_table_that_is_routed_anew_is_not_read_twice() -> Result<()> {
+    let mut rig = monthly()?;
+    rig.keep_only(SEARCH);
+    let alias = rig.manifest.target("read");
+    rig.set("/spec/sinks/0/tables/0/alias", &*alias);
+    let mut pipeline = rig.run()?;
+    wait_equal(&rig.db, "t", &rig.search.index(&alias))?;
+    rig.wait_until_settled()?;
+
+    rig.set("/spec/sinks/0/tables/0/to", "{_target}_{month:02}");
+    rig.roll(&mut pipeline)?;
+    let approval = wait_approval(&pipeline, SEARCH, "remove 8 rows")?;
+    assert!((1..=4).all(|month| approval.message.contains(&format!("t_{month} (2)"))), "{approval:?}");
+    compare(&SourceTable::read(&rig.db, "t")?, &rig.search.index(&alias))?;
+    rig.set("/spec/approvals", vec![approval.id]);
+    rig.roll(&mut pipeline)?;
+    wait_count(&rig.index("t_1"), 0)?;
+    wait_equal(&rig.db, "t", &rig.search.index(&alias))
+}
