@@ -52,6 +52,7 @@ pub async fn run(config: &Arc<Config>, status: &Status, stop: &CancellationToken
     let outcome = tokio::select! {
         outcome = &mut worker => return outcome,
         replaced = watch_topics(&link) => Err(replaced),
+        moved = watch_home(&link) => moved,
         () = steady => Ok(()),
         () = stop.cancelled() => Ok(()),
     };
@@ -111,12 +112,21 @@ fn await_topic(broker: &Broker, topic: &str, status: &Status, given_up: &Cancell
 async fn await_feed(link: &Link) -> Result<(), Problem> {
     let message = "waiting for the reader to begin serving this sink";
     while !link.state.is_owned_by(&link.config.pipeline)?
+        || !link.state.is_home_of(&link.config.pipeline)?
         || link.feeds()?.iter().all(|feed| feed.start.topic_id != link.topic_id)
     {
         link.status.set_problem(Part::Session, Some(Problem::transient(WAITING_FOR_READER, message)));
         sleep(AWAIT_READER_EVERY).await;
     }
     link.status.stop_waiting_for_reader();
+    Ok(())
+}
+
+/// Returns once the pipeline has been moved elsewhere.
+async fn watch_home(link: &Link) -> Result<(), Problem> {
+    while link.state.is_home_of(&link.config.pipeline)? {
+        sleep(AWAIT_READER_EVERY).await;
+    }
     Ok(())
 }
 
