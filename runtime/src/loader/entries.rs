@@ -226,3 +226,15 @@ impl Entry for LastVersion {
         self.source.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::state::released::is_kept;
+
+    #[test]
+    fn the_released_entries_are_kept() {
+        is_kept::<Prepared>();
+        is_kept::<WantedSlice>();
+    }
+}

@@ -69,3 +69,14 @@ pub fn finish(config: &Config, state: &StateView, source: &str) -> Result<(), Pr
     StateWriter::new(config)?.write_blocking(&changes.chain(removals(&pages)).collect::<Vec<_>>())?;
     state.sync()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::state::released::is_kept;
+
+    #[test]
+    fn the_released_entries_are_kept() {
+        is_kept::<Page>();
+    }
+}
