@@ -7,7 +7,7 @@ use syncline_crds::{Lookup, Mask, Table, same_column};
 
 use super::{
     Fault, HashKey, Join, Projection, Shape, Transform, Workshop, check_hidden, declared,
-    expression::Expression,
+    expression::{Budget, Expression},
     function::{Function, Signature},
 };
 use crate::{
@@ -65,8 +65,9 @@ impl Transform {
         }
         let mut looked_up: Vec<_> = (own..schema.columns.len()).collect();
 
+        let budget = &Budget::for_row(0);
         let compile = |text: &str, schema: &Schema, kind: Option<&ColumnKind>| {
-            Expression::compile(text, &schema.columns).and_then(|it| it.check_types(kind).map(|()| it))
+            Expression::compile(text, &schema.columns, kind, budget)
         };
         let filter =
             entry.filter.as_ref().map(|text| compile(text, &schema, None)).transpose().map_err(invalid("filter"))?;
@@ -94,7 +95,12 @@ impl Transform {
         let outputs = projection.schema.columns.iter().zip(&projection.sources);
         let looked_up =
             outputs.filter(|(_, (index, _))| varies(index)).map(|(column, _)| column.name.clone()).collect();
-        let shape = Shape { digest: digest(config, entry), schema: projection.schema.clone(), looked_up };
+        // The first release had doubles for decimals. Only a table whose rows that could have spoilt is copied again.
+        let is_decimal = |name: &String| matches!(declared::kind(name), Ok(ColumnKind::Decimal { .. }));
+        let was_inexact = filter.iter().chain(computed.iter().map(|(_, it, _)| it)).any(|it| it.differs_from_doubles)
+            || entry.function.iter().flat_map(|it| it.columns.values()).any(is_decimal);
+        let digest = digest(config, entry) + if was_inexact { "-exact" } else { "" };
+        let shape = Shape { digest, schema: projection.schema.clone(), looked_up };
         Ok(Self { shape, joins, filter, computed, function, projection, filters_on_lookups })
     }
 }

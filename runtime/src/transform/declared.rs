@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::decimal::{Decimal, Rounding};
 use crate::{json, schema::ColumnKind, value::record_form};
 
 pub fn kind(declared: &str) -> Result<ColumnKind, String> {
@@ -29,8 +30,13 @@ pub fn kind(declared: &str) -> Result<ColumnKind, String> {
     })
 }
 
-/// The value's JSON, if a column of this kind can hold it. A decimal with too many digits is rounded.
+/// The value's JSON, if a column of this kind can hold it. A decimal is rounded as MySQL rounds it.
 pub fn conform(kind: &ColumnKind, text: &str) -> Option<Vec<u8>> {
+    if let ColumnKind::Decimal { precision, scale } = *kind {
+        let text = Decimal::parse(text)?.round(scale.into(), Rounding::HalfAwayFromZero).to_string();
+        let whole = text.trim_start_matches(['-', '0']).bytes().take_while(|it| *it != b'.').count();
+        return (whole <= usize::from(precision - scale)).then(|| json::quoted(&text));
+    }
     let value = record_form(kind, text, &TimeZone::UTC)?;
     let text = json::text(&value)?.into_owned();
     let whole = |bits: u8, unsigned: bool| {
@@ -42,13 +48,6 @@ pub fn conform(kind: &ColumnKind, text: &str) -> Option<Vec<u8>> {
         ColumnKind::Bit { bits } => whole(*bits, true),
         ColumnKind::Year => whole(12, true),
         ColumnKind::Text { max_chars } => text.chars().count() as u64 <= *max_chars,
-        ColumnKind::Decimal { precision, scale } => {
-            let (digits, fraction) = text.split_once('.').unwrap_or((&text, ""));
-            if fraction.len() > usize::from(*scale) {
-                return conform(kind, &format!("{:.*}", usize::from(*scale), text.parse::<f64>().ok()?));
-            }
-            digits.trim_start_matches(['-', '0']).len() <= usize::from(precision - scale)
-        }
         _ => true,
     };
     fits.then_some(value)

@@ -4,6 +4,7 @@
 //! still be read again from the source. No fault's text holds a row's value.
 
 mod build;
+mod decimal;
 mod declared;
 mod dimension;
 mod expression;
@@ -23,7 +24,7 @@ pub use self::{
     projection::{HashKey, Projection, check_hidden},
 };
 use self::{
-    expression::Expression,
+    expression::{Budget, Expression},
     function::{Function, Signature},
 };
 use crate::{
@@ -118,14 +119,18 @@ impl Transform {
             );
         }
         let failed = |field: &str, cause: String| Fault::Row(format!("{field} failed, since {cause}"));
+        let budget = &Budget::for_row(cells.iter().map(|cell| cell.len()).sum());
         if let Some(filter) = &self.filter
-            && !filter.holds(&cells).map_err(|cause| failed("the filter", cause))?
+            && !filter.holds(&cells, budget).map_err(|cause| failed("the filter", cause))?
         {
             return Ok(false);
         }
         for (name, expression, kind) in &self.computed {
             cells.push(
-                expression.compute(&cells, kind).map_err(|cause| failed(&format!("column {name}"), cause))?.into(),
+                expression
+                    .compute(&cells, kind, budget)
+                    .map_err(|cause| failed(&format!("column {name}"), cause))?
+                    .into(),
             );
         }
         if let Some((module, signature)) = &self.function {

@@ -73,7 +73,7 @@ fn a_bad_entry_is_refused_with_its_position_or_its_fix() {
         (json!({"filter": "row.n > 1 &&\n row.nte == ''"}), "filter: at 2:5, the row has no column nte"),
         (json!({"filter": "row.note == paid"}), "at 1:13, `paid` means nothing"),
         (json!({"filter": "true && row.note.shout() == ''"}), "there is no function shout"),
-        (json!({"filter": "row.price * row.n > 1.0"}), "convert one with"),
+        (json!({"filter": "row.price * row.note > 1.0"}), "at 1:11, it calculates with decimal and string"),
         (json!({"filter": "row.n"}), "not true or false"),
         (json!({"filter": "(".repeat(2000) + &")".repeat(2000)}), "filter: at "),
         (json!({"filter": "1+".repeat(2000) + "1 > 0"}), "filter: at "),

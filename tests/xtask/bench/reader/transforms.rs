@@ -25,7 +25,7 @@ pub fn run(bench: &Bench) -> Result<String> {
             "columns",
             json!({"exclude": ["address"], "mask": {"receiver": "Redact"}}),
         ),
-        ("A filter", "filter", json!("row.status != 'refunded'")),
+        ("A filter", "filter", json!("row.status != ''")),
         ("A lookup in 3,000 rows", "lookups", lookup),
         (
             "The example function",

@@ -1,0 +1,221 @@
+//! A checked expression as a tree, and its value for a row.
+//!
+//! NULL and failure both stop the work above them, and `&&` and `||` get past either when their other side decides.
+//! Where both occur the failure counts, so a NULL never hides one. Nothing gets past the budget.
+
+use std::{cmp::Ordering, fmt};
+
+use cel::{
+    ExecutionError,
+    common::{
+        types::{CelList, Kind},
+        value::{CowVal, Val},
+    },
+};
+
+use super::{
+    budget::{Budget, VALUE_BYTES, content},
+    operation::Operation,
+    values::{Value, as_bool, as_list, boolean, is_null, null, order},
+};
+
+pub enum Node {
+    Constant(Box<dyn Val>),
+    /// By its place among the columns that the expression reads.
+    Column(usize),
+    /// By the number of variables bound since.
+    Variable(usize),
+    /// `||` if `decider` is true, and `&&` if it is false.
+    Logic {
+        decider: bool,
+        sides: Box<[Node; 2]>,
+    },
+    Choice(Box<[Node; 3]>),
+    /// Also of what could not be worked out because of a NULL.
+    IsNull(Box<Node>),
+    Apply(Operation, Vec<Node>),
+    /// A value, and what has it as a variable.
+    Bind(Box<[Node; 2]>),
+    Loop {
+        range: Box<Node>,
+        test: Option<Box<Node>>,
+        fold: Fold,
+    },
+}
+
+pub enum Fold {
+    /// `exists` if true, and `all` if false.
+    Until(bool),
+    ExactlyOne,
+    Collect(Box<Node>),
+}
+
+#[derive(Debug)]
+pub enum Stop {
+    Null,
+    Failed(String),
+    OverBudget(&'static str),
+}
+
+impl Stop {
+    pub fn mismatch() -> Self {
+        Self::Failed("it met a value of the wrong type".into())
+    }
+
+    pub fn overflow() -> Self {
+        Self::Failed("a number overflowed".into())
+    }
+
+    /// Remembers the stop that counts, and gives back one that allows no more work.
+    fn defer(self, pending: &mut Option<Self>) -> Result<(), Self> {
+        match (self, &pending) {
+            (stop @ Self::OverBudget(_), _) => return Err(stop),
+            (_, Some(Self::Failed(_))) => {}
+            (stop, _) => *pending = Some(stop),
+        }
+        Ok(())
+    }
+}
+
+/// The library's own messages quote values.
+impl From<ExecutionError> for Stop {
+    fn from(error: ExecutionError) -> Self {
+        Self::Failed(match error {
+            ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => "it divided by zero".into(),
+            ExecutionError::Overflow(..) => return Self::overflow(),
+            ExecutionError::FunctionError { function, .. } => format!("{function}() refused a value"),
+            ExecutionError::NoSuchKey(_) => "a map lacks the key that it looked for".into(),
+            ExecutionError::IndexOutOfBounds(_) => "an index is outside its list".into(),
+            _ => return Self::mismatch(),
+        })
+    }
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Null => "it is always NULL",
+            Self::Failed(cause) => cause,
+            Self::OverBudget(cause) => cause,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    row: &'a [Value<'a>],
+    budget: &'a Budget,
+    /// The innermost, and the scope around it.
+    variable: Option<(&'a (dyn Val + 'static), &'a Scope<'a>)>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn of_row(row: &'a [Value<'a>], budget: &'a Budget) -> Self {
+        budget.begin_expression();
+        Self { row, budget, variable: None }
+    }
+
+    fn with(&'a self, value: &'a (dyn Val + 'static)) -> Self {
+        Self { variable: Some((value, self)), ..*self }
+    }
+}
+
+/// A value of its own, for a list or a map to keep.
+pub fn keep(value: Value<'_>, budget: &Budget) -> Result<Box<dyn Val>, Stop> {
+    budget.allocate(VALUE_BYTES + if value.is_owned() { 0 } else { content(&*value) })?;
+    Ok(value.into_owned())
+}
+
+impl Node {
+    pub fn evaluate<'a>(&'a self, scope: &Scope<'a>) -> Result<Value<'a>, Stop> {
+        scope.budget.work(VALUE_BYTES)?;
+        match self {
+            Self::Constant(value) => Ok(CowVal::Borrowed(&**value)),
+            Self::Column(place) => Ok(CowVal::Borrowed(&*scope.row[*place])),
+            Self::Variable(depth) => {
+                let mut variables = std::iter::successors(scope.variable, |(_, outer)| outer.variable);
+                Ok(CowVal::Borrowed(variables.nth(*depth).expect("the checker found it").0))
+            }
+            Self::Logic { decider, sides } => decide(*decider, sides.iter().map(|side| side.truth(scope))),
+            Self::Choice(parts) => parts[if parts[0].truth(scope)? { 1 } else { 2 }].evaluate(scope),
+            Self::IsNull(operand) => match operand.evaluate(scope) {
+                Err(Stop::Null) => Ok(boolean(true)),
+                value => Ok(boolean(is_null(&*value?))),
+            },
+            Self::Apply(operation, operands) => {
+                let (mut values, mut pending) = (Vec::with_capacity(operands.len()), None);
+                for operand in operands {
+                    match operand.evaluate(scope) {
+                        Ok(value) => values.push(value),
+                        Err(stop) => stop.defer(&mut pending)?,
+                    }
+                }
+                pending.map_or_else(|| operation.apply(values, scope.budget), Err)
+            }
+            Self::Bind(parts) => {
+                let value = parts[0].evaluate(scope)?;
+                keep(parts[1].evaluate(&scope.with(&*value))?, scope.budget).map(CowVal::Owned)
+            }
+            Self::Loop { range, test, fold } => fold.over(&*range.evaluate(scope)?, test.as_deref(), scope),
+        }
+    }
+
+    fn truth(&self, scope: &Scope<'_>) -> Result<bool, Stop> {
+        let value = self.evaluate(scope)?;
+        as_bool(&*value).ok_or_else(|| if is_null(&*value) { Stop::Null } else { Stop::mismatch() })
+    }
+}
+
+fn decide<'a>(decider: bool, truths: impl Iterator<Item = Result<bool, Stop>>) -> Result<Value<'a>, Stop> {
+    let mut pending = None;
+    for truth in truths {
+        match truth {
+            Ok(truth) if truth == decider => return Ok(boolean(decider)),
+            Ok(_) => {}
+            Err(stop) => stop.defer(&mut pending)?,
+        }
+    }
+    pending.map_or(Ok(boolean(!decider)), Err)
+}
+
+impl Fold {
+    fn over<'a>(&self, range: &(dyn Val + 'static), test: Option<&Node>, scope: &Scope<'_>) -> Result<Value<'a>, Stop> {
+        let items = items(range)?;
+        scope.budget.work(items.len() * if as_list(range).is_some() { 1 } else { VALUE_BYTES * 16 })?;
+        let passes =
+            |item| scope.budget.iterate().and_then(|()| test.map_or(Ok(true), |it| it.truth(&scope.with(item))));
+        if let Self::Until(decider) = self {
+            return decide(*decider, items.into_iter().map(passes));
+        }
+        let (mut kept, mut pending) = (Vec::new(), None);
+        for item in items {
+            let inner = scope.with(item);
+            let mut step = || {
+                match (passes(item)?, self) {
+                    (false, _) => {}
+                    (true, Self::Collect(body)) => kept.push(keep(body.evaluate(&inner)?, scope.budget)?),
+                    (true, _) => kept.push(null().into_owned()),
+                }
+                Ok(())
+            };
+            step().or_else(|stop: Stop| stop.defer(&mut pending))?;
+        }
+        match (pending, self) {
+            (Some(stop), _) => Err(stop),
+            (None, Self::ExactlyOne) => Ok(boolean(kept.len() == 1)),
+            (None, _) => Ok(CowVal::owned(CelList::from(kept))),
+        }
+    }
+}
+
+/// A list's items, or a map's keys in order: the same row must always give the same bytes.
+pub fn items<'a>(range: &'a (dyn Val + 'static)) -> Result<Vec<&'a (dyn Val + 'static)>, Stop> {
+    let mut each =
+        range.as_iterable().ok_or_else(|| if is_null(range) { Stop::Null } else { Stop::mismatch() })?.iter();
+    let mut items: Vec<_> = std::iter::from_fn(|| each.next()).collect();
+    if range.get_type().kind() == Kind::Map {
+        let by_type = |a: &dyn Val, b: &dyn Val| a.get_type().name().cmp(b.get_type().name());
+        items.sort_by(|a, b| by_type(*a, *b).then_with(|| order(*a, *b).unwrap_or(Ordering::Equal)));
+    }
+    Ok(items)
+}
