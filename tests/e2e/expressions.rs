@@ -48,7 +48,7 @@ fn operand(random: &mut Rng, depth: u8) -> String {
     let literals = ["1.0", "0.1", "3", "7", "100.0", "-1.19", "0.000007", "12345678901234567.891"];
     match random.u8(..4) {
         0 => random.choice(literals).unwrap_or_default().into(),
-        1 => format!("row.{}", NUMBERS[random.usize(4..)].0),
+        1 => format!("row.{}", NUMBERS[random.usize(4..6)].0),
         _ => term(random, depth),
     }
 }
