@@ -221,8 +221,8 @@ fn is_pattern(text: &Value) -> bool {
 }
 
 fn time_zone() -> Check {
-    let is_zone = |name: &Value| name.as_str().is_some_and(|name| crate::time_zone(name).is_some());
-    holds(None, is_zone, "give a zone's name, such as Asia/Shanghai, or an offset, such as +08:00")
+    let is_zone = |name: &Value| name.as_str().is_some_and(|name| crate::units::zone_for_layout(name).is_some());
+    holds(None, is_zone, "give a zone's name, such as Asia/Shanghai, or an offset, such as +08:00 or GMT+8")
 }
 
 fn shared() -> Rules {

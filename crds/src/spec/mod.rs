@@ -33,8 +33,8 @@ pub struct SyncPipelineSpec {
     /// The key of every `Hash` mask. A new value copies the masked tables again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hash_key: Option<SecretRef>,
-    /// The zone that DATETIME values are in, such as `Asia/Shanghai`, for Elasticsearch's dates and for templates.
-    /// The default is UTC.
+    /// The zone that DATETIME values are in, for Elasticsearch's dates and for templates: a name such as
+    /// `Asia/Shanghai`, or an offset such as `+08:00` or `GMT+8`. The default is UTC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time_zone: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
