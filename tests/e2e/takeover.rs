@@ -120,3 +120,46 @@ fn an_index_that_debezium_filled_is_taken_over_from_its_gtid_set() -> Result<()>
     assert!(TopicReader::new(kafka, name).records()?.iter().all(|record| record.op != 'r'));
     Ok(())
 }
+
+#[test]
+fn what_a_connector_hides_is_not_in_the_topic_after_an_import() -> Result<()> {
+    let database = MySql::shared()?.database()?;
+    database.execute(
+        "CREATE TABLE users (id INT PRIMARY KEY, phone TEXT, pin TEXT, bio TEXT); CREATE TABLE other (id INT PRIMARY KEY);
+        INSERT INTO users VALUES (1, '555', '1234', 'héllo world'), (2, NULL, NULL, 'hi'), (3, NULL, NULL, NULL)",
+    )?;
+    let (name, kafka) = (&database.name, "org.apache.kafka.connect.transforms");
+    let connector = json!({
+        "connector.class": "io.debezium.connector.mysql.MySqlConnector", "database.hostname": "db", "database.user": "cdc",
+        "database.include.list": name, "column.truncate.to.5.chars": format!("{name}.users.bio"),
+        "transforms": "unwrap,mask,drop", "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+        "transforms.mask.type": format!("{kafka}.MaskField$Value"), "transforms.mask.fields": "phone",
+        "transforms.drop.type": format!("{kafka}.ReplaceField$Value"), "transforms.drop.exclude": "pin",
+        "transforms.mask.predicate": "users", "transforms.drop.predicate": "users", "topic.prefix": "shop",
+        "predicates.users.type": format!("{kafka}.predicates.TopicNameMatches"), "predicates.users.pattern": format!("shop.{name}.users"),
+    });
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, connector.to_string())?;
+    let imported: Value =
+        serde_saphyr::from_str(&output(Command::new(binary("syncline")?).arg("import").arg(file.path()))?)?;
+    let manifest = Capture::manifest(&database)?.set("/spec/tables", imported["spec"]["tables"].clone());
+    let Outcome { code, output } = Syncline::check(&manifest)?;
+    assert_eq!(code, Some(0), "{output}");
+    let records = Capture::copied(&database, manifest)?.records("users")?;
+    let rows = records.iter().map(|record| Ok(record.json()?["after"].take())).collect::<Result<Value>>()?;
+    let expected = json!([{"id": 1, "phone": "***", "bio": "héllo"}, {"id": 2, "phone": null, "bio": "hi"}, {"id": 3, "phone": null, "bio": null}]);
+    assert_eq!(rows, expected);
+    Ok(())
+}
+
+#[test]
+fn a_zone_written_as_for_jdbc_is_east_of_greenwich() -> Result<()> {
+    let (database, search) = (MySql::shared()?.database()?, Search::elasticsearch()?);
+    database
+        .execute("CREATE TABLE t (id INT PRIMARY KEY, at DATETIME); INSERT INTO t VALUES (1, '2025-01-31 22:00:00')")?;
+    let manifest = Capture::manifest(&database)?.search_sink("search", search).set("/spec/timeZone", "GMT+8");
+    let _pipeline = Syncline::run(&manifest)?;
+    let document = wait_until(PATIENCE, "the row", || search.get(&format!("/{}/_source/1", manifest.target("t"))))?;
+    assert_eq!(document["at"], "2025-01-31T22:00:00+08:00");
+    Ok(())
+}

@@ -1,8 +1,17 @@
 //! The options of Debezium's MySQL connector.
 
 use serde_json::{Value, json};
+use syncline_crds::Mask;
 
-use super::{Draft, Options, label, list, table_patterns, wildcards};
+use super::{
+    Draft, Options,
+    entries::Entries,
+    harmless, label, list,
+    names::{Name, common, expand, expand_list, without_covered},
+    tls_mode, transformations, without_salt,
+};
+
+pub const MASKS_DIFFER: &str = "Masked values will differ from Debezium's: copy those tables again.";
 
 pub fn draft(name: &Value, config: &Value) -> Result<Draft, String> {
     let (mut options, mut draft) = (Options::new("", config), Draft::new(name.as_str()));
@@ -10,121 +19,116 @@ pub fn draft(name: &Value, config: &Value) -> Result<Draft, String> {
     if options.take("connector.class").is_some_and(|class| !class.ends_with("MySqlConnector")) {
         return Err("connector.class is not Debezium's MySQL connector".into());
     }
-    let tls = |mode: &str| {
-        let modes = ["Disabled", "Preferred", "Required", "VerifyCA", "VerifyIdentity"];
-        modes.into_iter().find(|it| it.eq_ignore_ascii_case(&mode.replace('_', "")))
-    };
-    let start = |mode: &str| match mode {
-        "initial" | "when_needed" => Some("initial"),
+    let start = |mode: &str| match mode.to_lowercase().as_str() {
+        "initial" | "when_needed" | "always" => Some("initial"),
         "initial_only" => Some("snapshotOnly"),
-        "no_data" | "schema_only" => Some("latest"),
+        "no_data" | "schema_only" | "recovery" | "schema_only_recovery" => Some("latest"),
         "never" => Some("earliest"),
         _ => None,
     };
+    let prefix = options.take("topic.prefix").or_else(|| options.take("database.server.name")).unwrap_or_default();
     // Its server id stays behind: MySQL lets only one of two readers with the same id stream.
     draft.source = json!({
-        "name": label(&options.take("topic.prefix").or_else(|| options.take("database.server.name")).unwrap_or_default()),
+        "name": label(&prefix),
         "mysql": {
             "host": options.require("database.hostname")?,
             "port": options.number("database.port"),
             "user": options.require("database.user")?,
             "password": draft.password(&mut options, "database.password", "mysql-password"),
-            "tls": {"mode": options.convert("database.ssl.mode", tls)},
+            "tls": {"mode": options.convert("database.ssl.mode", tls_mode)},
         },
         "startFrom": options.convert("snapshot.mode", start),
         "snapshot": {"parallelism": options.number("snapshot.max.threads")},
     });
     let history = ["schema.history.internal", "database.history"];
     draft.brokers = history.iter().find_map(|prefix| options.take(&format!("{prefix}.kafka.bootstrap.servers")));
-    tables(&mut options, &mut draft)?;
+    draft.tables = tables(&mut options)?;
     columns(&mut options, &mut draft)?;
-    draft.leave(options);
+    transformations::carry_over(&mut options, &prefix, &mut draft)?;
+    // Debezium's own converters change only how a type is written.
+    for name in list(&options.take("converters").unwrap_or_default()) {
+        let is_own = options.left.get(&format!("{name}.type")).is_some_and(|class| class.starts_with("io.debezium."));
+        options.take_under(&format!("{name}."));
+        if is_own { &mut draft.not_carried } else { &mut draft.unknown }.push(format!("converters ({name})"));
+    }
+    draft.leave(options, harmless::DEBEZIUM);
     Ok(draft)
 }
 
-fn tables(options: &mut Options, draft: &mut Draft) -> Result<(), String> {
-    let mut patterns = |option: &str, suffix: &str| {
-        let (older, stem) =
-            (if option.contains("include") { "whitelist" } else { "blacklist" }, option.split('.').next());
-        let regexes = options.take(option).or_else(|| options.take(&format!("{}.{older}", stem?))).unwrap_or_default();
-        table_patterns(option, &list(&regexes).map(|it| format!("{it}{suffix}")).collect::<Vec<_>>().join(","))
-    };
-    let (tables, databases) = (patterns("table.include.list", "")?, patterns("database.include.list", r"\..*")?);
-    let exclude = [patterns("table.exclude.list", "")?, patterns("database.exclude.list", r"\..*")?].concat();
-    // A table must be in both lists.
-    let within = |table: &String| -> Vec<String> {
-        let Some((database, name)) = table.split_once('.').filter(|_| !databases.is_empty()) else {
-            return vec![table.clone()];
-        };
-        let holds = |wide: &str, narrow: &str| {
-            syncline_crds::TablePattern::parse(&format!("{wide}.*")).is_some_and(|it| it.matches(narrow, "t"))
-        };
-        let listed = databases.iter().map(|it| it.trim_end_matches(".*"));
-        let common =
-            listed.filter_map(|it| holds(it, database).then_some(database).or(holds(database, it).then_some(it)));
-        common.map(|database| format!("{database}.{name}")).collect()
-    };
-    let all = if tables.is_empty() { vec!["*.*".into()] } else { tables };
-    draft.tables = all.iter().flat_map(within).map(|from| json!({"from": from, "exclude": exclude})).collect();
-    Ok(())
+/// The names in a list such as `table.include.list`, which was once `table.whitelist`.
+fn listed(options: &mut Options, option: &str, parts: usize) -> Result<Option<Vec<Name>>, String> {
+    let older = option.replace("include.list", "whitelist").replace("exclude.list", "blacklist");
+    let given = [option, &older].into_iter().find_map(|name| Some((name, options.take(name)?)));
+    given.map(|(name, list)| expand_list(name, &list, |regex| expand(regex, parts))).transpose()
 }
 
-fn columns(options: &mut Options, draft: &mut Draft) -> Result<(), String> {
-    let hiding = options.left.extract_if(.., |name, _| {
-        ["column.exclude.list", "column.blacklist", "column.include.list", "column.whitelist", "column.mask."]
-            .iter()
-            .any(|it| name.starts_with(it))
-    });
-    for (option, regexes) in hiding.collect::<Vec<_>>() {
-        for regex in list(&regexes) {
-            let refusal = || {
-                format!(
-                    "`{regex}` in {option} hides columns, and can be carried over only as database.table.column. Spell it out"
-                )
-            };
-            for name in wildcards(regex).ok_or_else(refusal)? {
-                let [database, table, column] = name.split('.').collect::<Vec<_>>()[..] else { return Err(refusal()) };
-                if name.contains('*') {
-                    return Err(refusal());
-                }
-                let Some(entry) = draft.entry(database, table) else { continue };
-                match option.as_str() {
-                    "column.exclude.list" | "column.blacklist" => push(&mut entry["columns"]["exclude"], column),
-                    "column.include.list" | "column.whitelist" => push(&mut entry["columns"]["include"], column),
-                    _ => {
-                        entry["columns"]["mask"][column] =
-                            if option.contains(".hash.") { "Hash" } else { "Redact" }.into()
-                    }
-                }
-            }
-        }
-        if option.starts_with("column.mask.") {
-            // The option's name holds the salt.
-            draft.to_do.push("Masked values will differ from Debezium's: copy those tables again.".into());
+fn tables(options: &mut Options) -> Result<Entries, String> {
+    let whole =
+        |databases: Vec<Name>| databases.into_iter().map(|it| [it, vec!["*".into()]].concat()).collect::<Vec<_>>();
+    let all = || whole(vec![vec!["*".into()]]);
+    let databases = listed(options, "database.include.list", 1)?.map_or_else(all, whole);
+    // A table must be in both lists.
+    let mut captured = Vec::new();
+    for table in listed(options, "table.include.list", 2)?.unwrap_or_else(all) {
+        for database in &databases {
+            captured.extend(common(&table, database)?);
         }
     }
-    let has_include = |entry: &Value| entry["columns"]["include"].is_array();
-    if draft.tables.iter().any(has_include) && !draft.tables.iter().all(has_include) {
-        return Err(
-            "column.include.list hides every column of some captured tables: take them out of table.include.list"
-                .into(),
-        );
+    let mut excluded = listed(options, "table.exclude.list", 2)?.unwrap_or_default();
+    excluded.extend(whole(listed(options, "database.exclude.list", 1)?.unwrap_or_default()));
+    Ok(Entries::new(without_covered(captured), without_covered(excluded)))
+}
+
+/// The rules that Debezium applies itself. Flink CDC passes them on to it too.
+pub fn columns(options: &mut Options, draft: &mut Draft) -> Result<(), String> {
+    if let Some(included) = listed(options, "column.include.list", 3)? {
+        // A table of which it names no column keeps none.
+        draft.tables.iter_mut().for_each(|entry| entry.include = Some(Vec::new()));
+        let (whole, single): (Vec<_>, Vec<_>) = included.iter().partition(|name| name[2] == "*");
+        for name in single {
+            let column = plain_column("column.include.list", name)?;
+            draft.tables.apply(&name[..2], |entry| entry.include.iter_mut().for_each(|it| it.push(column.into())))?;
+        }
+        whole.iter().try_for_each(|name| draft.tables.apply(&name[..2], |entry| entry.include = None))?;
+    }
+    for name in listed(options, "column.exclude.list", 3)?.unwrap_or_default() {
+        let column = plain_column("column.exclude.list", &name)?;
+        draft.tables.apply(&name[..2], |entry| entry.leave_out(column))?;
+    }
+    let length = |option: &str| option.strip_prefix("column.truncate.to.")?.strip_suffix(".chars")?.parse::<u32>().ok();
+    for (option, regexes) in
+        options.left.extract_if(.., |name, _| name.starts_with("column.mask.") || length(name).is_some())
+    {
+        let option = without_salt(&option);
+        let mask = if option.starts_with("column.mask.hash.") { Mask::Hash } else { Mask::Redact };
+        for name in expand_list(option, &regexes, |regex| expand(regex, 3))? {
+            let column = plain_column(option, &name)?;
+            match length(option) {
+                Some(length) => draft.tables.apply(&name[..2], |entry| entry.truncate(column, length))?,
+                None => draft.tables.apply(&name[..2], |entry| entry.mask(column, mask))?,
+            }
+        }
+        if length(option).is_none() {
+            draft.remind(MASKS_DIFFER);
+        }
     }
     let keys = options.convert("message.key.columns", |text| {
         let key = |item: &str| {
-            let ((database, table), columns) =
-                item.split_once(':').and_then(|(table, columns)| Some((table.trim().split_once('.')?, columns)))?;
-            let is_plain = item.chars().all(|it| it.is_alphanumeric() || "_.:, ".contains(it));
-            is_plain.then(|| (database.to_owned(), table.to_owned(), json!(list(columns).collect::<Vec<_>>())))
+            let (tables, columns) = item.split_once(':')?;
+            let columns =
+                list(columns).map(|it| it.chars().all(|it| it.is_alphanumeric() || it == '_').then(|| it.to_owned()));
+            Some((expand(tables.trim(), 2)?, columns.collect::<Option<Vec<_>>>()?))
         };
-        text.split(';').map(key).collect::<Option<Vec<_>>>()
+        text.split(';').filter(|item| !item.trim().is_empty()).map(key).collect::<Option<Vec<_>>>()
     });
-    for (database, table, key) in keys.into_iter().flatten() {
-        draft.entry(&database, &table).into_iter().for_each(|entry| entry["key"] = key.clone());
+    for (tables, key) in keys.into_iter().flatten() {
+        draft.tables.apply_once(&tables, |entry| entry.key.extend(key.clone()))?;
     }
     Ok(())
 }
 
-fn push(list: &mut Value, item: &str) {
-    *list = list.as_array().into_iter().flatten().cloned().chain([item.into()]).collect();
+fn plain_column<'a>(option: &str, name: &'a Name) -> Result<&'a str, String> {
+    Some(name[2].as_str()).filter(|column| !column.contains('*')).ok_or_else(|| {
+        format!(r"{option} matches every column called `{}`, and a manifest names each. List them, as database\.table\.column", name[2])
+    })
 }

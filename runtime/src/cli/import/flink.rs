@@ -2,7 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Options, label, list, table_patterns};
+use super::{
+    Draft, Options, debezium,
+    entries::Entries,
+    harmless, label, list,
+    names::{Name, expand, expand_list},
+    routes::Routes,
+    tls_mode,
+};
+
+/// Begins the options that Flink CDC passes on to Debezium.
+pub const DEBEZIUM_OPTIONS: &str = "source.debezium.";
 
 pub fn draft(file: &Value) -> Result<Draft, String> {
     let (mut pipeline, mut source) =
@@ -18,41 +28,80 @@ pub fn draft(file: &Value) -> Result<Draft, String> {
             "port": source.number("port"),
             "user": source.require("username")?,
             "password": draft.password(&mut source, "password", "mysql-password"),
+            "tls": {"mode": tls(&mut source)},
         },
         "startFrom": start(&mut source),
         "snapshot": {"chunkRows": source.number("scan.incremental.snapshot.chunk.size")},
     });
     let exclude = patterns("source.tables.exclude", &source.take("tables.exclude").unwrap_or_default())?;
     let tables = patterns("source.tables", &source.require("tables")?)?;
-    draft.tables = tables.iter().map(|from| json!({"from": from, "exclude": exclude})).collect();
-    for rule in file["transform"].as_array().into_iter().flatten() {
-        transform(Options::new("transform.", rule), &mut draft)?;
+    draft.tables = Entries::new(tables.clone(), exclude);
+    let mut passed_on = Options { section: DEBEZIUM_OPTIONS.into(), left: source.take_under("debezium.") };
+    debezium::columns(&mut passed_on, &mut draft)?;
+    draft.leave(passed_on, harmless::DEBEZIUM);
+    draft.tables.iter_mut().for_each(|entry| entry.is_claimed = false);
+    for rule in rules(file, "transform")? {
+        transform(rule, &mut draft)?;
     }
-    let mut routes = Vec::new();
-    for rule in file["route"].as_array().into_iter().flatten() {
-        let mut route = Options::new("route.", rule);
-        route.take("description");
+    let is_first_only = pipeline.convert("route-mode", |mode| match mode.to_uppercase().as_str() {
+        "FIRST_MATCH" => Some(true),
+        mode => (mode == "ALL_MATCH").then_some(false),
+    });
+    let mut routes = Routes { captured: tables, routed: Vec::new(), is_first_only: is_first_only.unwrap_or(false) };
+    for mut route in rules(file, "route")? {
         let to = route.require("sink-table")?.replace(['{', '}'], "");
         let to = route.take("replace-symbol").map_or(to.clone(), |symbol| to.replace(&symbol, "{_table}"));
-        routes.extend(
-            patterns("route.source-table", &route.require("source-table")?)?.into_iter().map(|from| (from, to.clone())),
-        );
-        draft.leave(route);
+        let tables = patterns("route.source-table", &route.require("source-table")?)?;
+        routes
+            .routed
+            .extend(tables.into_iter().filter(|it| draft.tables.has_any_of(it)).map(|from| (from, to.clone())));
+        draft.leave(route, "");
     }
-    sinks(Options::new("sink.", &file["sink"]), &routes, &tables, &mut draft)?;
+    routes.captured.retain(|it| draft.tables.has_any_of(it));
+    sinks(Options::new("sink.", &file["sink"]), &mut pipeline, &routes, &mut draft)?;
     let mut rest = Options::new("", file);
     rest.left.retain(|name, _| !["source", "sink", "route", "transform", "pipeline"].contains(&name.as_str()));
-    [source, pipeline, rest].into_iter().for_each(|options| draft.leave(options));
+    [source, pipeline, rest].into_iter().for_each(|options| draft.leave(options, harmless::FLINK));
     Ok(draft)
 }
 
+fn rules(file: &Value, section: &str) -> Result<Vec<Options>, String> {
+    let rule = |rule| {
+        let mut options = Options::new(&format!("{section}."), rule);
+        options.take("description");
+        options
+    };
+    match &file[section] {
+        Value::Null => Ok(Vec::new()),
+        Value::Array(rules) => Ok(rules.iter().map(rule).collect()),
+        _ => Err(format!("{section} must be a list: begin each rule with a dash")),
+    }
+}
+
 /// Here a bare dot parts the database from the table, and `\.` is any character.
-fn patterns(option: &str, text: &str) -> Result<Vec<String>, String> {
-    table_patterns(option, &text.split(r"\.").map(|part| part.replace('.', r"\.")).collect::<Vec<_>>().join("."))
+fn patterns(option: &str, list: &str) -> Result<Vec<Name>, String> {
+    expand_list(option, list, |regex| {
+        let marked = regex.replace(r"\.", "\0");
+        let parts = marked.split('.').map(|part| expand(&part.replace('\0', "."), 1)).collect::<Option<Vec<_>>>()?;
+        let [databases, tables] = &parts[..] else { return None };
+        let names = databases.iter().flat_map(|database| tables.iter().map(move |it| [&database[..], it].concat()));
+        (databases.len() * tables.len() <= 2000).then(|| names.collect())
+    })
+}
+
+fn tls(source: &mut Options) -> Option<&'static str> {
+    let mut is_on =
+        |name: &str| source.convert(&format!("jdbc.properties.{name}"), |it| (it == "true").then_some(())).is_some();
+    let older = match (is_on("useSSL") | is_on("requireSSL"), is_on("verifyServerCertificate")) {
+        (_, true) => Some("VerifyCA"),
+        (is_on, _) => is_on.then_some("Required"),
+    };
+    let passed_on = source.convert("debezium.database.ssl.mode", tls_mode);
+    source.convert("jdbc.properties.sslMode", tls_mode).or(passed_on).or(older)
 }
 
 fn start(source: &mut Options) -> Option<String> {
-    let mode = source.left.get("scan.startup.mode")?.clone();
+    let mode = source.left.get("scan.startup.mode")?.to_lowercase();
     let start = match mode.as_str() {
         "initial" => mode,
         "snapshot" => "snapshotOnly".into(),
@@ -61,17 +110,18 @@ fn start(source: &mut Options) -> Option<String> {
         "timestamp" => source
             .convert("scan.startup.timestamp-millis", |it| jiff::Timestamp::from_millisecond(it.parse().ok()?).ok())?
             .to_string(),
-        _ => {
+        "specific-offset" => {
             let mut offset = |part| source.take(&format!("scan.startup.specific-offset.{part}"));
             offset("gtid-set").or_else(|| Some(format!("{}:{}", offset("file")?, offset("pos")?)))?
         }
+        _ => return None,
     };
     source.take("scan.startup.mode");
     Some(start)
 }
 
+/// A table follows the first rule that matches it.
 fn transform(mut rule: Options, draft: &mut Draft) -> Result<(), String> {
-    rule.take("description");
     let tables = rule.require("source-table")?;
     let refusal = |what: &str| {
         format!(
@@ -82,29 +132,53 @@ fn transform(mut rule: Options, draft: &mut Draft) -> Result<(), String> {
     if rule.take("filter").is_some() {
         return Err(refusal("filter"));
     }
-    if let Some(projection) = rule.take("projection").filter(|it| it != "*" && it != r"\*") {
-        let columns: Vec<_> = list(&projection).map(|it| it.trim_matches('`')).collect();
-        let is_plain = columns.iter().all(|it| it.chars().all(|it| it.is_alphanumeric() || it == '_'));
-        for from in patterns("transform.source-table", &tables)? {
-            let name = from.split_once('.').filter(|_| is_plain && !from.contains('*'));
-            let (database, table) = name.ok_or_else(|| refusal("projection"))?;
-            draft.entry(database, table).into_iter().for_each(|entry| entry["columns"]["include"] = json!(columns));
+    let projection = rule.take("projection").filter(|it| it != "*" && it != r"\*");
+    let columns = projection.map(|it| projected(&it).ok_or_else(|| refusal("projection"))).transpose()?;
+    let key = rule.take("primary-keys").map(|it| list(&it).map(String::from).collect::<Vec<_>>());
+    draft.tables.apply_to_unclaimed(&patterns("transform.source-table", &tables)?, |entry| {
+        let old =
+            |name: &String| columns.iter().flatten().find(|(_, new)| new == name).map_or(name, |(old, _)| old).clone();
+        key.iter().for_each(|key| entry.key = key.iter().map(old).collect());
+        if let Some(columns) = &columns {
+            entry.keep_only(&columns.iter().map(|(old, _)| old.clone()).collect::<Vec<_>>());
+            entry.rename(&columns.iter().filter(|(old, new)| old != new).cloned().collect::<Vec<_>>());
         }
-    }
-    draft.leave(rule);
+    })?;
+    draft.leave(rule, harmless::FLINK);
     Ok(())
 }
 
-fn sinks(mut sink: Options, routes: &[(String, String)], tables: &[String], draft: &mut Draft) -> Result<(), String> {
+/// Each column with its new name, if the projection does no more than choose and rename columns.
+fn projected(projection: &str) -> Option<Vec<(String, String)>> {
+    let name = |word: &str| {
+        let is_plain = |it: &&str| it.chars().all(|it| it.is_alphanumeric() || it == '_') && !it.starts_with("__");
+        Some(word.trim_matches('`')).filter(is_plain).map(String::from)
+    };
+    let column = |item: &str| match item.split_whitespace().collect::<Vec<_>>()[..] {
+        [only] => name(only).zip(name(only)),
+        [old, word, new] if word.eq_ignore_ascii_case("as") => name(old).zip(name(new)),
+        _ => None,
+    };
+    let columns: Vec<_> = list(projection).map(column).collect::<Option<_>>()?;
+    let is_once = |(old, _): &(String, String)| columns.iter().filter(|(it, _)| it == old).count() == 1;
+    columns.iter().all(is_once).then_some(columns)
+}
+
+fn sinks(mut sink: Options, pipeline: &mut Options, routes: &Routes, draft: &mut Draft) -> Result<(), String> {
     sink.take("name");
     let url = |hosts: String| {
         list(&hosts).next().map(|it| if it.contains("://") { it.to_owned() } else { format!("http://{it}") })
     };
-    let unrouted = tables.iter().filter(|from| routes.iter().all(|(routed, _)| routed != *from));
     match sink.require("type")?.to_lowercase().as_str() {
         "doris" => {
             let mut properties = sink.take_under("table.create.properties.");
+            // It writes a TIMESTAMP as the clock of this zone shows it.
+            let zone = pipeline.take("local-time-zone").filter(|zone| zone != "systemDefault");
+            if zone.is_none() {
+                draft.remind("Set each sink's doris.timeZone to the zone of the machines that Flink runs on, unless that is UTC.");
+            }
             let doris = json!({
+                "timeZone": zone,
                 "url": url(sink.require("fenodes")?),
                 "backendUrl": sink.take("benodes").and_then(url),
                 "user": sink.require("username")?,
@@ -114,33 +188,17 @@ fn sinks(mut sink: Options, routes: &[(String, String)], tables: &[String], draf
                     "properties": properties,
                 },
             });
-            let deletes = sink.convert("sink.enable-delete", |it| Some(if it == "false" { "Keep" } else { "Mirror" }));
-            // Flink CDC keeps each table's database and name. One sink of ours writes to one database.
-            let kept =
-                unrouted.filter_map(|from| Some((from.clone(), format!("{}.{{_table}}", from.split_once('.')?.0))));
-            let mut placed = Vec::new();
-            for (from, to) in routes.iter().cloned().chain(kept) {
-                let name = to.split_once('.').filter(|(database, _)| !database.contains('*'));
-                let (database, table) = name.ok_or_else(|| {
-                    format!("{from} needs one Doris database: name each database, or route it to one")
-                })?;
-                if draft.sinks.iter().all(|it| it["doris"]["database"] != database) {
-                    let mut new = json!({"name": label(database), "doris": doris, "deletes": deletes, "tables": []});
-                    new["doris"]["database"] = database.into();
-                    draft.sinks.push(new);
-                }
-                let own = draft.sinks.iter_mut().filter(|it| it["doris"]["database"] == database);
-                // What an earlier route sent to another database must not match here as well.
-                let elsewhere = placed.iter().filter(|(_, other)| other != database && from.contains('*'));
-                let entry = json!({"from": from, "to": table, "exclude": elsewhere.map(|(from, _)| from).collect::<Vec<&String>>()});
-                own.filter_map(|it| it["tables"].as_array_mut()).for_each(|it| it.push(entry.clone()));
-                placed.push((from, database.to_owned()));
+            let deletes = sink.convert("sink.enable-delete", |it| {
+                Some(if it.eq_ignore_ascii_case("false") { "Keep" } else { "Mirror" })
+            });
+            for (database, tables) in routes.by_database()? {
+                let mut new = json!({"name": label(&database), "doris": doris, "deletes": deletes, "tables": tables});
+                new["doris"]["database"] = database.into();
+                draft.sinks.push(new);
             }
         }
         "elasticsearch" => {
-            let kept = unrouted.map(|from| (from.clone(), "{_database}.{_table}".into()));
-            let tables: Value =
-                routes.iter().cloned().chain(kept).map(|(from, to)| json!({"from": from, "to": to})).collect();
+            let tables = routes.by_name()?;
             let password = draft.password(&mut sink, "password", "search-password");
             let store =
                 json!({"url": url(sink.require("hosts")?), "user": sink.take("username"), "password": password});
@@ -151,9 +209,14 @@ fn sinks(mut sink: Options, routes: &[(String, String)], tables: &[String], draf
         }
         kind => {
             draft.brokers = sink.take("properties.bootstrap.servers").filter(|_| kind == "kafka");
-            draft.not_carried.extend(["sink.type".into()].into_iter().chain(routes.first().map(|_| "route".into())));
+            draft
+                .not_carried
+                .extend(["sink.type".into()].into_iter().chain(routes.routed.first().map(|_| "route".into())));
+            // No sink is written, so none of its options is missed.
+            draft.leave(sink, "*");
+            return Ok(());
         }
     }
-    draft.leave(sink);
+    draft.leave(sink, harmless::FLINK);
     Ok(())
 }

@@ -1,21 +1,27 @@
 //! `syncline import`: another tool's configuration as a manifest.
 //!
-//! Every option is carried over or listed, and no password is written. A rule that hides data is never dropped: if it
-//! can't be carried over, there is no manifest.
+//! An option is carried over, or is known to be harmless and listed. Any other may hide data, so with one there is no
+//! manifest. No password is written.
 
 mod debezium;
+mod entries;
 mod flink;
+mod harmless;
+mod names;
+mod routes;
+mod transformations;
 
 use std::{collections::BTreeMap, path::Path};
 
 use serde_json::{Value, json};
 use syncline_crds::report::Problem;
 
+use self::entries::Entries;
 use crate::config;
 
 /// The options of one section that have not been carried over yet.
 struct Options {
-    section: &'static str,
+    section: String,
     left: BTreeMap<String, String>,
 }
 
@@ -23,11 +29,12 @@ struct Options {
 struct Draft {
     name: String,
     source: Value,
-    tables: Vec<Value>,
+    tables: Entries,
     brokers: Option<String>,
     sinks: Vec<Value>,
     /// Options by name, never with their values.
     not_carried: Vec<String>,
+    unknown: Vec<String>,
     to_do: Vec<String>,
 }
 
@@ -53,10 +60,16 @@ fn convert(text: &str, start_from: Option<&str>) -> Result<String, String> {
 }
 
 impl Options {
-    fn new(section: &'static str, object: &Value) -> Self {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), |it| it.trim().to_owned());
+    fn new(section: &str, object: &Value) -> Self {
+        fn text(value: &Value) -> String {
+            match value {
+                Value::String(text) => text.trim().into(),
+                Value::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
+                other => other.to_string(),
+            }
+        }
         let given = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        Self { section, left: given.map(|(name, value)| (name.clone(), text(value))).collect() }
+        Self { section: section.into(), left: given.map(|(name, value)| (name.clone(), text(value))).collect() }
     }
 
     fn take(&mut self, name: &str) -> Option<String> {
@@ -67,7 +80,7 @@ impl Options {
         self.take(name).ok_or_else(|| format!("{}{name} is missing", self.section))
     }
 
-    /// An option whose value `convert` does not understand stays listed.
+    /// An option whose value `convert` does not understand stays behind.
     fn convert<T>(&mut self, name: &str, convert: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let converted = convert(self.left.get(name)?)?;
         self.left.remove(name);
@@ -96,23 +109,29 @@ impl Draft {
         json!({"secretKeyRef": {"name": self.name, "key": key}})
     }
 
-    fn leave(&mut self, options: Options) {
-        self.not_carried.extend(options.left.keys().map(|name| format!("{}{name}", options.section)));
+    fn remind(&mut self, task: &str) {
+        if self.to_do.iter().all(|it| it != task) {
+            self.to_do.push(task.into());
+        }
     }
 
-    /// One table's own entry, which goes before any wildcard that matches it. `None` if the table is not captured.
-    fn entry(&mut self, database: &str, table: &str) -> Option<&mut Value> {
-        let captures = |it: &Value| {
-            serde_json::from_value::<syncline_crds::Table>(it.clone()).is_ok_and(|it| it.captures(database, table))
-        };
-        let (at, from) = (self.tables.iter().position(captures)?, format!("{database}.{table}"));
-        if self.tables[at]["from"] != from {
-            self.tables.insert(at, json!({"from": from}));
+    /// Lists the options that are left, if they are among the `harmless`.
+    fn leave(&mut self, options: Options, harmless: &str) {
+        for (name, value) in options.left.iter().filter(|(_, value)| !value.is_empty()) {
+            let name = format!("{}{}", options.section, without_salt(name));
+            let is_harmless = harmless::is_among(harmless, name.trim_start_matches(flink::DEBEZIUM_OPTIONS), value);
+            if is_harmless { &mut self.not_carried } else { &mut self.unknown }.push(name);
         }
-        Some(&mut self.tables[at])
     }
 
     fn render(mut self) -> Result<String, String> {
+        if !self.unknown.is_empty() {
+            return Err(format!(
+                "these options can't be carried over as they are set, and may keep data from going out: {}. Remove them \
+                 from this file, and write what they did in the manifest as docs/transforms.md shows",
+                self.unknown.join(", ").escape_debug()
+            ));
+        }
         let brokers = self.brokers.take().unwrap_or_else(|| {
             self.to_do.push("Set spec.kafka.bootstrapServers.".into());
             "kafka:9092".into()
@@ -121,7 +140,8 @@ impl Draft {
             self.to_do.push("Add spec.sinks, with the names of the targets that exist.".into());
         }
         let kafka = json!({"bootstrapServers": list(&brokers).collect::<Vec<_>>()});
-        let spec = json!({"sources": [self.source], "tables": self.tables, "kafka": kafka, "sinks": self.sinks});
+        let spec =
+            json!({"sources": [self.source], "tables": self.tables.render()?, "kafka": kafka, "sinks": self.sinks});
         let mut pipeline = json!({"apiVersion": "syncline.dev/v1alpha1", "kind": "SyncPipeline", "metadata": {"name": self.name}, "spec": spec});
         prune(&mut pipeline);
         let yaml = serde_saphyr::to_string(&pipeline).map_err(|error| error.to_string())?;
@@ -157,34 +177,15 @@ fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The wildcard patterns that match what a regular expression over dotted names does. `None` if there are none.
-fn wildcards(regex: &str) -> Option<Vec<String>> {
-    let regex = regex.trim_start_matches('^').trim_end_matches('$');
-    if let Some((before, rest)) = regex.split_once('(') {
-        let (choices, after) =
-            rest.split_once(')').filter(|(choices, _)| !choices.contains('(') && regex.len() < 200)?;
-        let is_repeated = after.starts_with(['*', '+', '?', '{']) || after.matches('(').count() > 2;
-        let each =
-            choices.split('|').map(|choice| wildcards(&format!("{before}{choice}{after}")).filter(|_| !is_repeated));
-        return Some(each.collect::<Option<Vec<_>>>()?.concat());
-    }
-    let plain = regex.replace(r"\.*", ".\0").replace(".*", "\0").replace(".+", "\0").replace(r"\.", ".");
-    let is_plain = plain.chars().all(|it| it.is_alphanumeric() || "_-. \0".contains(it));
-    // In `shop.*` the wildcard swallows the dot.
-    let dotted = if plain.contains('.') { plain } else { plain.replacen('\0', ".\0", 1) };
-    is_plain.then(|| vec![dotted.replace('\0', "*")])
+/// The name of Debezium's option for a hash ends in its salt, which is a secret.
+fn without_salt(option: &str) -> &str {
+    option.to_ascii_lowercase().find(".salt").map_or(option, |at| &option[..at])
 }
 
-/// As [`wildcards`], for a list of tables.
-fn table_patterns(option: &str, regexes: &str) -> Result<Vec<String>, String> {
-    let patterns = |regex| {
-        let found =
-            wildcards(regex).filter(|all| all.iter().all(|it| syncline_crds::TablePattern::parse(it).is_some()));
-        found.ok_or_else(|| {
-            format!("`{regex}` in {option} can't be said with * alone. List its tables, or widen it to `.*`")
-        })
-    };
-    Ok(list(regexes).map(patterns).collect::<Result<Vec<_>, _>>()?.concat())
+/// From the name that MySQL's JDBC driver gives it.
+fn tls_mode(mode: &str) -> Option<&'static str> {
+    let modes = ["Disabled", "Preferred", "Required", "VerifyCA", "VerifyIdentity"];
+    modes.into_iter().find(|it| it.eq_ignore_ascii_case(&mode.replace('_', "")))
 }
 
 #[cfg(test)]

@@ -1,0 +1,182 @@
+//! The entries of `spec.tables`, as rules are applied to them.
+//!
+//! In the other tools every rule that matches a table applies, and in a manifest only the first entry does. So a rule
+//! for some of an entry's tables splits off a copy of it, which goes before it and has all of its rules too.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use syncline_crds::{Columns, Computed, Mask, same_column};
+
+use super::names::{Name, common, covers, overlap};
+
+#[derive(Default)]
+pub struct Entries {
+    entries: Vec<Entry>,
+    excluded: Vec<Name>,
+}
+
+/// Columns go by the names that MySQL has.
+#[derive(Clone, Default)]
+pub struct Entry {
+    pub from: Name,
+    pub key: Vec<String>,
+    /// A rule that allows no other has been applied to it.
+    pub is_claimed: bool,
+    pub include: Option<Vec<String>>,
+    exclude: Vec<String>,
+    mask: BTreeMap<String, Mask>,
+    lengths: BTreeMap<String, u32>,
+    rename: BTreeMap<String, String>,
+}
+
+impl Entries {
+    pub fn new(captured: Vec<Name>, excluded: Vec<Name>) -> Self {
+        let entries = captured.into_iter().map(|from| Entry { from, ..Entry::default() }).collect();
+        let mut all = Self { entries, excluded };
+        all.drop_unreachable();
+        all
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+        self.entries.iter_mut()
+    }
+
+    pub fn has_any_of(&self, tables: &[String]) -> bool {
+        !self.excluded.iter().any(|it| covers(it, tables)) && self.entries.iter().any(|it| overlap(&it.from, tables))
+    }
+
+    pub fn apply(&mut self, tables: &[String], rule: impl Fn(&mut Entry)) -> Result<(), String> {
+        for mut entry in std::mem::take(&mut self.entries) {
+            if covers(tables, &entry.from) {
+                rule(&mut entry);
+            } else if let Some(from) = common(&entry.from, tables)? {
+                let mut part = Entry { from, ..entry.clone() };
+                rule(&mut part);
+                self.entries.push(part);
+            }
+            self.entries.push(entry);
+        }
+        self.drop_unreachable();
+        if self.entries.len() > 2000 { Err("it needs over 2,000 entries in spec.tables".into()) } else { Ok(()) }
+    }
+
+    /// Applies the rule to each table once, however many of the patterns match it.
+    pub fn apply_once(&mut self, patterns: &[Name], rule: impl Fn(&mut Entry)) -> Result<(), String> {
+        self.iter_mut().for_each(|entry| entry.is_claimed = false);
+        self.apply_to_unclaimed(patterns, rule)
+    }
+
+    pub fn apply_to_unclaimed(&mut self, patterns: &[Name], rule: impl Fn(&mut Entry)) -> Result<(), String> {
+        let once = |entry: &mut Entry| {
+            if !std::mem::replace(&mut entry.is_claimed, true) {
+                rule(entry);
+            }
+        };
+        patterns.iter().try_for_each(|tables| self.apply(tables, once))
+    }
+
+    fn drop_unreachable(&mut self) {
+        for entry in std::mem::take(&mut self.entries) {
+            let mut earlier = self.excluded.iter().chain(self.entries.iter().map(|it| &it.from));
+            if !earlier.any(|wide| covers(wide, &entry.from)) {
+                self.entries.push(entry);
+            }
+        }
+    }
+
+    pub fn render(&self) -> Result<Vec<Value>, String> {
+        // No entry before an exact one matches its table, so it can move up.
+        let (wide, exact): (Vec<_>, Vec<_>) = self.entries.iter().partition(|entry| entry.has_wildcard());
+        let render = |entry: &Entry| {
+            let exclude = self.excluded.iter().filter(|it| overlap(it, &entry.from)).map(|it| it.join("."));
+            Ok(
+                json!({"from": entry.from.join("."), "exclude": exclude.collect::<Value>(), "key": entry.key, "columns": entry.columns()?}),
+            )
+        };
+        exact.into_iter().chain(wide).map(render).collect()
+    }
+}
+
+fn lists(names: &[String], column: &str) -> bool {
+    names.iter().any(|name| same_column(name, column))
+}
+
+impl Entry {
+    fn has_wildcard(&self) -> bool {
+        self.from.iter().any(|part| part.contains('*'))
+    }
+
+    /// The column that has this name after the renames so far.
+    fn column(&self, name: &str) -> String {
+        self.rename.iter().find(|(_, new)| *new == name).map_or(name, |(old, _)| old).into()
+    }
+
+    pub fn keep_only(&mut self, names: &[String]) {
+        let mut columns: Vec<_> = names.iter().map(|name| self.column(name)).collect();
+        columns.retain(|column| self.include.as_ref().is_none_or(|earlier| lists(earlier, column)));
+        self.include = Some(columns);
+    }
+
+    pub fn leave_out(&mut self, name: &str) {
+        let column = self.column(name);
+        if !lists(&self.exclude, &column) {
+            self.exclude.push(column);
+        }
+    }
+
+    /// Of two masks, the one that shows less stays.
+    pub fn mask(&mut self, name: &str, mask: Mask) {
+        let column = self.column(name);
+        let column = self.mask.keys().find(|it| same_column(it, &column)).cloned().unwrap_or(column);
+        self.mask.entry(column).and_modify(|it| *it = if *it == mask { mask } else { Mask::Redact }).or_insert(mask);
+    }
+
+    pub fn truncate(&mut self, name: &str, length: u32) {
+        self.lengths.entry(self.column(name)).and_modify(|it| *it = length.min(*it)).or_insert(length);
+    }
+
+    /// All at once, so that two columns can swap names.
+    pub fn rename(&mut self, renames: &[(String, String)]) {
+        let resolved: Vec<_> = renames.iter().map(|(old, new)| (self.column(old), new.clone())).collect();
+        self.rename.extend(resolved);
+    }
+
+    fn columns(&self) -> Result<Columns, String> {
+        let from = self.from.join(".");
+        let is_kept =
+            |column: &str| !lists(&self.exclude, column) && self.include.as_ref().is_none_or(|it| lists(it, column));
+        let mut columns = Columns {
+            include: self.include.iter().flatten().filter(|it| is_kept(it)).cloned().collect(),
+            exclude: if self.include.is_some() { Vec::new() } else { self.exclude.clone() },
+            mask: self.mask.clone().into_iter().filter(|(column, _)| is_kept(column)).collect(),
+            rename: self.rename.clone().into_iter().filter(|(column, _)| is_kept(column)).collect(),
+            computed: Vec::new(),
+        };
+        let is_cut =
+            |(column, _): &(&String, &u32)| is_kept(column) && !self.mask.keys().any(|it| same_column(it, column));
+        for (column, length) in self.lengths.iter().filter(is_cut) {
+            if self.has_wildcard() {
+                return Err(format!(
+                    "column.truncate can be carried over only for a table that is named, and not for `{from}`. Spell it out"
+                ));
+            }
+            // A shortened copy takes the column's place.
+            let (name, value) = (format!("{column}_cut"), format!("row[{}]", json!(column)));
+            let new_name = columns.rename.remove(column).unwrap_or_else(|| column.clone());
+            columns.rename.insert(name.clone(), new_name);
+            columns.include.retain(|it| !same_column(it, column));
+            columns.exclude.extend(self.include.is_none().then(|| column.clone()));
+            let expression = format!("{value}.substring(0, math.least({value}.size(), {length}))");
+            let r#type = if (1..=16383).contains(length) { format!("varchar({length})") } else { "text".into() };
+            columns.computed.push(Computed { name, r#type, expression });
+        }
+        // In a manifest an empty list keeps every column.
+        if self.include.is_some() && columns.include.is_empty() {
+            return Err(format!(
+                "no column of `{from}` is included whole. Include its key's columns, or take it out of the captured tables"
+            ));
+        }
+        Ok(columns)
+    }
+}

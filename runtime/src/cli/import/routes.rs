@@ -1,0 +1,82 @@
+//! Flink CDC's routes as sinks' `tables`.
+//!
+//! Flink CDC sends a table along every route that matches it, unless `route-mode` says otherwise, and keeps the name of
+//! a table that has none. A sink of ours takes a table once, by the first entry that matches it.
+
+use serde_json::{Value, json};
+
+use super::names::{Name, covers, overlap};
+
+pub struct Routes {
+    pub captured: Vec<Name>,
+    /// With the target's name.
+    pub routed: Vec<(Name, String)>,
+    pub is_first_only: bool,
+}
+
+/// The tables that go to one target of one sink.
+struct Placed<'a> {
+    from: &'a Name,
+    sink: String,
+    to: String,
+    is_routed: bool,
+}
+
+impl Routes {
+    /// For Doris, where one sink of ours writes to one database.
+    pub fn by_database(&self) -> Result<Vec<(String, Vec<Value>)>, String> {
+        let split = |to: &str| {
+            let name = to.split_once('.').filter(|(database, _)| !database.contains(['*', '{']));
+            name.map(|(database, table)| (database.to_owned(), table.to_owned()))
+        };
+        self.place(|from| format!("{}.{{_table}}", from[0]), split)
+    }
+
+    /// For Elasticsearch, where one sink takes all.
+    pub fn by_name(&self) -> Result<Vec<Value>, String> {
+        let sinks = self.place(|_| "{_database}.{_table}".into(), |to| Some((String::new(), to.to_owned())))?;
+        Ok(sinks.into_iter().flat_map(|(_, entries)| entries).collect())
+    }
+
+    fn place(
+        &self,
+        own_name: impl Fn(&Name) -> String,
+        sink_and_target: impl Fn(&str) -> Option<(String, String)>,
+    ) -> Result<Vec<(String, Vec<Value>)>, String> {
+        let routed = self.routed.iter().map(|(from, to)| (from, to.clone(), true));
+        let (mut placed, mut sinks) = (Vec::<Placed<'_>>::new(), Vec::<(String, Vec<Value>)>::new());
+        for (from, name, is_routed) in routed.chain(self.captured.iter().map(|from| (from, own_name(from), false))) {
+            let tables = from.join(".");
+            let yields = !is_routed || self.is_first_only;
+            let earlier = placed.iter().filter(|it| it.is_routed && overlap(it.from, from));
+            if yields && earlier.clone().any(|it| covers(it.from, from)) {
+                continue;
+            }
+            if name.contains('$') {
+                return Err(format!(
+                    "the route for {tables} names its target by a group of its pattern. Use replace-symbol, or a route for each target"
+                ));
+            }
+            let (sink, to) = sink_and_target(&name)
+                .ok_or_else(|| format!("{tables} needs one Doris database: name each database, or route it to one"))?;
+            if let Some(other) = earlier.clone().find(|it| !yields && it.sink == sink && it.to != to) {
+                return Err(format!(
+                    "the routes for {} and {tables} send one table to two targets. Remove one from this file and give it a \
+                     sink of its own, or set route-mode to FIRST_MATCH",
+                    other.from.join(".")
+                ));
+            }
+            if earlier.clone().any(|it| it.sink == sink && covers(it.from, from)) {
+                continue;
+            }
+            let elsewhere = earlier.filter(|it| yields && it.sink != sink).map(|it| it.from.join("."));
+            let entry = json!({"from": tables, "to": to, "exclude": elsewhere.collect::<Value>()});
+            match sinks.iter_mut().find(|(name, _)| *name == sink) {
+                Some((_, entries)) => entries.push(entry),
+                None => sinks.push((sink.clone(), vec![entry])),
+            }
+            placed.push(Placed { from, sink, to, is_routed });
+        }
+        Ok(sinks)
+    }
+}
