@@ -22,7 +22,7 @@ pub struct Server {
     pub connector: Connector,
     pub uuid: String,
     pub uses_gtids: bool,
-    /// Table names are stored in lower case, however a statement writes them.
+    /// Names of databases and tables are compared without regard to case. They need not be stored in lower case.
     pub folds_names: bool,
     /// From 9.6 a cascade's rows are in the binlog.
     pub logs_cascades: bool,
@@ -73,7 +73,7 @@ impl Server {
             connector,
             uuid,
             uses_gtids: is("gtid_mode", "ON"),
-            folds_names: is("lower_case_table_names", "1"),
+            folds_names: is("lower_case_table_names", "1") || is("lower_case_table_names", "2"),
             logs_cascades: is("innodb_native_foreign_keys", "OFF"),
             clock_offset_micros: now_micros() as i64 - clock,
             charsets: Charsets::read(connection)?,
