@@ -103,7 +103,7 @@ impl MySql {
 
     pub fn start(options: MySqlOptions) -> Result<Self> {
         let dir = scratch::dir("mysql")?;
-        scratch::copy_tree(&initialised_data(options.version)?, &dir.path().join("data"))?;
+        scratch::copy_tree(&initialised_data(&options)?, &dir.path().join("data"))?;
         let address = network::free_address()?;
         let mut command = mysqld(options.version, dir.path())?;
         command.args([
@@ -260,8 +260,10 @@ fn mysqld(version: &str, dir: &Path) -> Result<Command> {
     Ok(command)
 }
 
-fn initialised_data(version: &str) -> Result<PathBuf> {
-    let dir = install::once(&format!("mysql-{version}-data"), |dir| {
+fn initialised_data(MySqlOptions { version, flags, .. }: &MySqlOptions) -> Result<PathBuf> {
+    // MySQL takes this setting only when it makes its data.
+    let name_case = flags.iter().find(|flag| flag.starts_with("--lower-case-table-names"));
+    let dir = install::once(&format!("mysql-{version}-data{}", name_case.map_or("", |_| "-folded")), |dir| {
         let (user, password) = (MySql::USER, MySql::PASSWORD);
         let accounts = format!(
             "CREATE USER root@'%';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n\
@@ -270,7 +272,7 @@ fn initialised_data(version: &str) -> Result<PathBuf> {
         );
         fs::write(dir.join("accounts.sql"), accounts)?;
         let init_file = format!("--init-file={}/accounts.sql", dir.display());
-        output(mysqld(version, dir)?.args(["--initialize-insecure", &init_file]))?;
+        output(mysqld(version, dir)?.args(["--initialize-insecure", &init_file]).args(name_case))?;
         // Without this file, each copy makes up its own server UUID.
         Ok(fs::remove_file(dir.join("data/auto.cnf"))?)
     })?;
