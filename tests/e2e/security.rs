@@ -1,6 +1,6 @@
 //! TLS and credentials towards Kafka and the sinks: the right ones carry rows, and wrong ones are named.
 
-use std::net::SocketAddr;
+use std::{fs, net::SocketAddr, process::Command};
 
 use anyhow::Result;
 use serde_json::json;
@@ -51,6 +51,17 @@ fn is_refused(manifest: &Manifest, cause: &str) -> Result<()> {
     ensure_no_secret(manifest, &output)
 }
 
+/// Runs `check` on a system that trusts this authority.
+pub fn check_with_public_authority(manifest: &Manifest, authority: &Pki) -> Result<Outcome> {
+    let files = tempfile::tempdir()?;
+    let [pipeline, bundle] = ["pipeline.yaml", "bundle.pem"].map(|name| files.path().join(name));
+    fs::write(&pipeline, manifest.to_yaml())?;
+    fs::write(&bundle, &authority.ca)?;
+    let ended =
+        Command::new(binary("syncline")?).args(["check", "-f"]).arg(pipeline).env("SSL_CERT_FILE", bundle).output()?;
+    Ok(Outcome { code: ended.status.code(), output: String::from_utf8([ended.stdout, ended.stderr].concat())? })
+}
+
 fn ensure_no_secret(manifest: &Manifest, shown: &str) -> Result<()> {
     let secrets = manifest.secrets.values().flat_map(|secret| secret.values());
     for line in secrets.flat_map(|value| value.lines()).filter(|line| line.len() >= 8) {
@@ -70,6 +81,30 @@ fn kafka_over_tls_needs_the_right_authority() -> Result<()> {
     let fixture = Fixture::through(kafka.tls)?;
     is_refused(&fixture.manifest.clone().set_secret(KAFKA_CA, &Pki::new()?.ca), "certificate")?;
     fixture.syncs_into_doris(&fixture.manifest.clone().set_secret(KAFKA_CA, &kafka.pki.ca))
+}
+
+#[test]
+fn with_an_authority_of_its_own_neither_kafka_nor_a_sink_trusts_a_public_one() -> Result<()> {
+    let (kafka, own) = (SecuredKafka::shared()?, Pki::new()?);
+    let (doris, (_valkey, valkey)) = (DorisDouble::start_https(&kafka.pki)?, Valkey::secured(&kafka.pki)?);
+    let cache = json!({"url": format!("rediss://{valkey}"), "user": Valkey::USER, "key": "t:{id}"});
+    let manifest = Fixture::on(&kafka.plaintext)?.manifest.doris_sink("olap", &doris);
+    let manifest = manifest
+        .push("/spec/sinks", json!({"name": "cache", "redis": cache}))
+        .set_secret("/spec/sinks/1/redis/password", Valkey::PASSWORD)
+        .set_secret("/spec/sinks/0/doris/tls/cert", &own.client.certificate)
+        .set_secret("/spec/sinks/0/doris/tls/key", &own.client.traditional_key()?);
+    let Outcome { code, output } = check_with_public_authority(&manifest, &kafka.pki)?;
+    assert_eq!(code, Some(0), "{output}");
+
+    let authorities = [KAFKA_CA, "/spec/sinks/0/doris/tls/ca", "/spec/sinks/1/redis/tls/ca"];
+    let manifest =
+        authorities.iter().fold(manifest.kafka_at(&kafka.tls.to_string()), |it, path| it.set_secret(path, &own.ca));
+    let output = check_with_public_authority(&manifest, &kafka.pki)?.output;
+    for store in ["Kafka", "Doris", "Redis"] {
+        assert!(output.contains(&format!("TLS to {store}")), "{store}: {output}");
+    }
+    Ok(())
 }
 
 #[test]

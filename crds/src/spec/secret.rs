@@ -44,7 +44,8 @@ impl Tls {
 
 impl Source {
     pub fn secrets(&self) -> Vec<&SecretRef> {
-        self.mysql.password.iter().chain(&self.mysql.tls.ca).collect()
+        let tls = &self.mysql.tls;
+        [&self.mysql.password, &tls.ca, &tls.cert, &tls.key].into_iter().flatten().collect()
     }
 }
 

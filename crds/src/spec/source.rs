@@ -58,17 +58,28 @@ fn mysql_port() -> u16 {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct MysqlTls {
-    /// As the MySQL client's `--ssl-mode`. The default is `VerifyIdentity` with a `ca`, and `Preferred` without.
+    /// As the MySQL client's `--ssl-mode`. The default is `VerifyIdentity` with a `ca`, `Required` with only a
+    /// `cert`, and otherwise `Preferred`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<MysqlTlsMode>,
-    /// The authority that signed the server's certificate, in PEM.
+    /// The authority that signed the server's certificate, in PEM. No other is then trusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca: Option<SecretRef>,
+    /// A client certificate in PEM, for an account that requires one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cert: Option<SecretRef>,
+    /// The client certificate's private key, in PEM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<SecretRef>,
 }
 
 impl MysqlTls {
     pub fn effective_mode(&self) -> MysqlTlsMode {
-        self.mode.unwrap_or(if self.ca.is_some() { MysqlTlsMode::VerifyIdentity } else { MysqlTlsMode::Preferred })
+        self.mode.unwrap_or(match (&self.ca, &self.cert) {
+            (Some(_), _) => MysqlTlsMode::VerifyIdentity,
+            (None, Some(_)) => MysqlTlsMode::Required,
+            (None, None) => MysqlTlsMode::Preferred,
+        })
     }
 }
 

@@ -46,8 +46,8 @@ impl Http {
             client = client.tls_certs_only(bundle.map_err(|error| unusable("tls.ca", error))?);
         }
         if let (Some(cert), Some(key)) = (&tls.cert, &tls.key) {
-            let identity = Identity::from_pkcs8_pem(config.secret(cert)?.as_bytes(), config.secret(key)?.as_bytes());
-            client = client.identity(identity.map_err(|error| unusable("tls.cert or PKCS #8 tls.key", error))?);
+            let identity = Identity::from_pkcs8_pem(config.secret(cert)?.as_bytes(), &as_pkcs8(config.secret(key)?));
+            client = client.identity(identity.map_err(|error| unusable("tls.cert or tls.key", error))?);
         }
         let client = client.build().map_err(|error| unusable("tls", error))?;
         Ok(Self { client, store, base: parse_url(&sink.name, url)? })
@@ -90,6 +90,12 @@ impl Http {
         let message = format!("{store} at {address} is unreachable: {cause}. Check the sink's url and the server");
         Problem::transient("SinkUnreachable", message)
     }
+}
+
+/// The client takes no other form of key, and cert-manager writes PKCS #1. What is no key is left for the client to refuse.
+fn as_pkcs8(key: &str) -> Vec<u8> {
+    let parsed = openssl::pkey::PKey::private_key_from_pem_passphrase(key.as_bytes(), b"");
+    parsed.and_then(|key| key.private_key_to_pem_pkcs8()).unwrap_or_default()
 }
 
 pub fn parse_url(sink: &str, url: &str) -> Result<Url, Problem> {

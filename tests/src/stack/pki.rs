@@ -22,6 +22,13 @@ pub struct Identity {
     pub key: String,
 }
 
+impl Identity {
+    /// The key as PKCS #1, which cert-manager and MySQL write.
+    pub fn traditional_key(&self) -> Result<String> {
+        Ok(String::from_utf8(Rsa::private_key_from_pem(self.key.as_bytes())?.private_key_to_pem()?)?)
+    }
+}
+
 #[derive(Clone)]
 pub struct Pki {
     /// The authority's certificate, in PEM.

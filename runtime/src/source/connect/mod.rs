@@ -1,14 +1,18 @@
 //! Connections to one MySQL server, and what their failures mean to a user.
 
-use std::{io::Write, sync::Arc, time::Duration};
+mod tls;
 
-use mysql::{Conn, DriverError, Error, OptsBuilder, SslOpts, prelude::Queryable};
+use std::{sync::Arc, time::Duration};
+
+use mysql::{Conn, DriverError, Error, OptsBuilder, prelude::Queryable};
 use syncline_crds::{Mysql, MysqlTlsMode, Source, report::Problem};
-use tempfile::NamedTempFile;
 
+use self::tls::Tls;
 use crate::config::Config;
 
 pub(super) const GTID_MODE_CHANGED: &str = "GtidModeChanged";
+/// Earlier ones can't set a time zone for one statement, or say whether they are in their replication group.
+const OLDEST_VERSION: [u32; 3] = [8, 0, 17];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A binlog event holds two row images, or a whole compressed transaction, whatever the server's own limit is.
 const MAX_PACKET: usize = 1 << 30;
@@ -23,31 +27,23 @@ const SESSION: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zon
 #[derive(Clone)]
 pub struct Connector {
     options: OptsBuilder,
-    mode: MysqlTlsMode,
+    tls: Arc<Tls>,
     user: String,
     pub address: String,
     /// Under which the binlog is asked for.
     pub server_id: Option<u32>,
-    /// The driver reads an authority only from a file.
-    _authority: Option<Arc<NamedTempFile>>,
 }
 
 impl Connector {
     pub fn new(config: &Config, mysql: &Mysql) -> Result<Self, Problem> {
         let password = mysql.password.as_ref().map(|secret| config.password(secret)).transpose()?;
-        let pem = mysql.tls.ca.as_ref().map(|secret| config.secret(secret)).transpose()?;
-        let authority = pem.map(write_authority).transpose()?;
-        let mode = mysql.tls.effective_mode();
-        let tls = SslOpts::default()
-            .with_root_cert_path(authority.as_ref().map(|file| file.path().to_owned()))
-            .with_danger_accept_invalid_certs(matches!(mode, MysqlTlsMode::Preferred | MysqlTlsMode::Required))
-            .with_danger_skip_domain_validation(mode != MysqlTlsMode::VerifyIdentity);
+        let tls = Arc::new(Tls::new(config, &mysql.tls)?);
         let options = OptsBuilder::new()
             .ip_or_hostname(Some(&mysql.host))
             .tcp_port(mysql.port)
             .user(Some(&mysql.user))
             .pass(password)
-            .ssl_opts((mode != MysqlTlsMode::Disabled).then_some(tls))
+            .ssl_opts(tls.options())
             // Otherwise the driver moves to a local socket, which may belong to another server.
             .prefer_socket(false)
             .max_allowed_packet(Some(MAX_PACKET))
@@ -55,7 +51,7 @@ impl Connector {
             .tcp_keepalive_time_ms(Some(10_000))
             .write_timeout(Some(CONNECT_TIMEOUT));
         let address = format!("{}:{}", mysql.host, mysql.port);
-        Ok(Self { options, mode, user: mysql.user.clone(), address, server_id: None, _authority: authority })
+        Ok(Self { options, tls, user: mysql.user.clone(), address, server_id: None })
     }
 
     pub fn of_source(config: &Config, source: &Source) -> Result<Self, Problem> {
@@ -65,8 +61,8 @@ impl Connector {
     /// A connection to a supported server, and that server's UUID.
     pub(super) fn connect(&self, read_timeout: Duration) -> Result<(Conn, String), Problem> {
         let options = self.options.clone().read_timeout(Some(read_timeout));
-        let mut connection = match Conn::new(options.clone()) {
-            Err(Error::DriverError(DriverError::TlsNotSupported)) if self.mode == MysqlTlsMode::Preferred => {
+        let mut connection = match self.tls.trusting(|| Conn::new(options.clone()))? {
+            Err(Error::DriverError(DriverError::TlsNotSupported)) if self.tls.mode == MysqlTlsMode::Preferred => {
                 Conn::new(options.ssl_opts(None))
             }
             attempt => attempt,
@@ -75,24 +71,10 @@ impl Connector {
 
         let explain = |error| self.explain(&error);
         let version: Option<String> = connection.query_first("SELECT VERSION()").map_err(explain)?;
-        self.refuse_unsupported(&version.unwrap_or_default())?;
+        refuse_unsupported(&self.address, &version.unwrap_or_default())?;
         connection.query_drop(SESSION).map_err(explain)?;
         let uuid = connection.query_first("SELECT @@server_uuid").map_err(explain)?;
         Ok((connection, uuid.unwrap_or_default()))
-    }
-
-    fn refuse_unsupported(&self, version: &str) -> Result<(), Problem> {
-        let number = version.split('-').next().unwrap_or(version);
-        let product = match number.split('.').next().and_then(|major| major.parse::<u32>().ok()) {
-            _ if version.contains("MariaDB") => "MariaDB",
-            Some(8..) => return Ok(()),
-            _ => "MySQL",
-        };
-        let message = format!(
-            "the server at {} is {product} {number}, which is not supported: use MySQL 8.0 or later",
-            self.address
-        );
-        Err(Problem::stalled("UnsupportedServer", message))
     }
 
     pub(super) fn explain(&self, error: &Error) -> Problem {
@@ -104,7 +86,7 @@ impl Connector {
                     "SourceAuthentication",
                     format!(
                         "MySQL at {address} refused the password for user {user}: check the password in its Secret, and \
-                         that the account allows this host and this TLS mode"
+                         that the account allows this host, this TLS mode and any client certificate"
                     ),
                 ),
                 1129 | 1130 | 1862 | 3118 => Problem::stalled(
@@ -128,7 +110,9 @@ impl Connector {
             Error::DriverError(DriverError::TlsNotSupported) => {
                 tls("the server has no TLS: turn it on, or change `tls.mode`".into())
             }
-            Error::TlsError(error) => tls(format!("{error}. Check `tls.ca`, `tls.mode` and the host's name")),
+            Error::TlsError(error) => {
+                tls(format!("{error}. Check `tls.ca`, `tls.mode`, `tls.cert` and the host's name"))
+            }
             Error::FromRowError(_) | Error::FromValueError(_) => {
                 Problem::transient("SourceFailed", format!("MySQL at {address} gave an answer of an unexpected shape"))
             }
@@ -140,23 +124,56 @@ impl Connector {
     }
 
     pub(super) fn unreachable(&self, cause: &dyn std::fmt::Display) -> Problem {
+        // MySQL hangs up on a client certificate that it does not trust, and says nothing.
+        let more = if self.tls.has_identity() { " and trusts `tls.cert`" } else { "" };
         let message = format!(
-            "MySQL at {} is unreachable or silent: {cause}. Check its host and port, and that it is up",
+            "MySQL at {} is unreachable or silent: {cause}. Check its host and port, and that it is up{more}",
             self.address
         );
         Problem::transient("SourceUnreachable", message)
     }
 }
 
-fn write_authority(pem: &str) -> Result<Arc<NamedTempFile>, Problem> {
-    NamedTempFile::new()
-        .and_then(|mut file| file.write_all(pem.as_bytes()).map(|()| Arc::new(file)))
-        .map_err(|error| Problem::stalled("SourceTls", format!("can't write `tls.ca` to a temporary file: {error}")))
+fn refuse_unsupported(address: &str, version: &str) -> Result<(), Problem> {
+    let product = match version_number(version) {
+        _ if version.contains("MariaDB") => "MariaDB",
+        number if number >= OLDEST_VERSION => return Ok(()),
+        _ => "MySQL",
+    };
+    let (number, [major, minor, patch]) = (version.split('-').next().unwrap_or(version), OLDEST_VERSION);
+    let message = format!(
+        "the server at {address} is {product} {number}, which is not supported: use MySQL {major}.{minor}.{patch} or later"
+    );
+    Err(Problem::stalled("UnsupportedServer", message))
+}
+
+/// From text like `8.0.36-28`. A part that is missing is 0.
+pub(super) fn version_number(version: &str) -> [u32; 3] {
+    let mut parts = version.split(|it: char| !it.is_ascii_digit());
+    [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
 }
 
 pub(super) fn error_code(error: &Error) -> Option<u16> {
     match error {
         Error::MySqlError(error) => Some(error.code),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_is_too_old_is_refused_by_its_version() {
+        for version in ["8.0.17", "8.0.36-28", "8.4.2-log", "9.0.1"] {
+            assert_eq!(refuse_unsupported("db", version), Ok(()));
+        }
+        for (version, name) in
+            [("8.0.16-log", "MySQL 8.0.16"), ("8.0.4-rc", "MySQL 8.0.4"), ("11.4.2-MariaDB", "MariaDB")]
+        {
+            let message = refuse_unsupported("db", version).unwrap_err().message;
+            assert!(message.contains(name) && message.contains("8.0.17 or later"), "{message}");
+        }
     }
 }
