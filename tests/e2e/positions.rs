@@ -26,7 +26,7 @@ fn file_position(server: &MySql) -> Result<(String, u64)> {
 }
 
 /// A file that a dead reader's connection still holds open is not purged until the server notices.
-fn purge(server: &MySql) -> Result<()> {
+pub fn purge(server: &MySql) -> Result<()> {
     wait_until(PATIENCE, "the purge", || {
         server.execute(&format!("PURGE BINARY LOGS TO '{}'", file_position(server)?.0))?;
         ensure!(server.connect()?.query::<mysql::Row, _>("SHOW BINARY LOGS")?.len() == 1);

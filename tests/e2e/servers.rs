@@ -6,6 +6,8 @@ use anyhow::Result;
 use serde_json::json;
 use syncline_tests::{stack::old_servers::OldServer, *};
 
+use crate::security::check_with_public_authority;
+
 const TABLE: &str = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)";
 
 /// The SQL statements in a message.
@@ -53,6 +55,59 @@ fn a_stock_server_of_each_series_needs_no_setting_changed() -> Result<()> {
         capture.topic.ensure_each_change_once_and_in_order()?;
     }
     Ok(())
+}
+
+#[test]
+fn an_early_8_0_replica_streams_tables_with_years_and_names_its_retention_in_days() -> Result<()> {
+    let options = MySqlOptions::flavour("8.0.19")?.flag("--expire-logs-days=2").flag("--binlog-row-metadata=MINIMAL");
+    let (primary, replica) = MySql::start_pair(options)?;
+    let database = primary.database()?;
+    database.execute(
+        "CREATE TABLE t (id INT PRIMARY KEY, y YEAR, u INT UNSIGNED, z YEAR, s INT, b BIGINT UNSIGNED, e ENUM('a','b'));
+         INSERT INTO t VALUES (1, 2001, 1, 0, 1, 1, 'a')",
+    )?;
+    replica.catch_up_with(&primary)?;
+    let mut capture = Capture::copied(&database, Capture::manifest(&database)?.mysql_at(replica.address))?;
+    capture.reader.restart()?;
+    database
+        .execute("INSERT INTO t VALUES (2, 2155, 4000000000, 1901, -1, ~0, 'b'); UPDATE t SET s = -2 WHERE id = 1")?;
+    capture.wait_equal("t")?;
+    assert_eq!(capture.operations("t")?, "rcu");
+
+    capture.wait_for("the retention", |it| it.binlog_seconds_left.is_some_and(|left| left / 3600 >= 47))?;
+    let output = Syncline::check(&capture.manifest)?.output;
+    assert!(output.contains("binlogs are kept for 48 hours"), "{output}");
+    fixes(&output).into_iter().try_for_each(|fix| replica.execute(fix))?;
+    assert!(!Syncline::check(&capture.manifest)?.output.contains("binlogs are kept"));
+
+    replica.execute("STOP SLAVE")?;
+    capture.wait_for_problem("ReplicaStalled").map(drop)
+}
+
+#[test]
+fn a_retention_that_cannot_be_read_is_unknown_and_not_for_ever() -> Result<()> {
+    const METRIC: &str = "syncline_reader_binlog_left_seconds{";
+    // RDS is known by the folder that it runs from.
+    let (files, options) = (tempfile::tempdir()?, MySqlOptions::from_env()?);
+    let base = files.path().join("rdsdbbin/mysql");
+    fs::create_dir_all(&base)?;
+    std::os::unix::fs::symlink(stack::install::mysql(options.version)?.join("share"), base.join("share"))?;
+    let endless = options.flag("--binlog-expire-logs-seconds=0");
+    let (own, rds) =
+        (MySql::start(endless.clone())?, MySql::start(endless.flag(&format!("--basedir={}", base.display())))?);
+    let left = |capture: &Capture| -> Result<Option<f64>> {
+        capture.reader.reports()?;
+        let metrics = capture.reader.metrics()?;
+        Ok(metrics.lines().find_map(|line| line.strip_prefix(METRIC)?.rsplit(' ').next()?.parse().ok()))
+    };
+    assert_eq!(left(&Capture::all_of(&own.database()?)?)?, Some(f64::INFINITY));
+
+    let capture = Capture::all_of(&rds.database()?)?;
+    assert_eq!(left(&capture)?, None);
+    let output = Syncline::check(&capture.manifest)?.output;
+    assert!(output.contains("unknown for how long") && output.contains("ON mysql.rds_configuration"), "{output}");
+    rds.execute("CREATE TABLE mysql.rds_configuration (name CHAR(99), value CHAR(9)) SELECT 'binlog retention hours' name, '5' value")?;
+    capture.wait_for("the retention", |it| it.binlog_seconds_left.is_some_and(|left| left <= 5 * 3600)).map(drop)
 }
 
 #[test]
@@ -104,7 +159,34 @@ fn tls_modes_mean_what_they_do_to_mysql() -> Result<()> {
 
     install(&stranger)?;
     server.execute("ALTER INSTANCE RELOAD TLS")?;
-    let capture = Capture::copied(&database, manifest("VerifyIdentity", Some(&stranger))?)?;
+    for mode in ["VerifyCA", "VerifyIdentity"] {
+        let checked = check_with_public_authority(&manifest(mode, None)?, &stranger)?;
+        assert_eq!(checked.code, Some(0), "{mode}: {}", checked.output);
+        let checked = check_with_public_authority(&manifest(mode, Some(&pki))?, &stranger)?;
+        assert!(checked.code == Some(1) && checked.output.contains("TLS to MySQL"), "{mode}: {}", checked.output);
+    }
+
+    server.execute(&format!("ALTER USER {} REQUIRE SUBJECT '/CN=client'", MySql::USER))?;
+    let anonymous = manifest("VerifyIdentity", Some(&stranger))?;
+    let as_client = |cert: &str, key: &str| {
+        anonymous
+            .clone()
+            .set_secret("/spec/sources/0/mysql/tls/cert", cert)
+            .set_secret("/spec/sources/0/mysql/tls/key", key)
+    };
+    for (manifest, cause) in [
+        (anonymous.clone(), "client certificate"),
+        (anonymous.clone().set_secret("/spec/sources/0/mysql/tls/ca", "ca.crt"), "holds no certificate"),
+        (anonymous.clone().set_secret("/spec/sources/0/mysql/tls/cert", "tls.crt"), "give both cert and key"),
+        (as_client(&stranger.client.certificate, &pki.client.key), "is not the key"),
+        (as_client(&stranger.client.certificate, "tls.key"), "holds no private key"),
+        (as_client(&pki.client.certificate, &pki.client.key), "`tls.cert`"),
+    ] {
+        let checked = Syncline::check(&manifest)?;
+        assert!(checked.code == Some(1) && checked.output.contains(cause), "{cause}: {}", checked.output);
+    }
+    let key = stranger.client.traditional_key()?;
+    let capture = Capture::copied(&database, as_client(&stranger.client.certificate, &key))?;
     database.execute("INSERT INTO t VALUES (2)")?;
     capture.wait_equal("t")?;
 

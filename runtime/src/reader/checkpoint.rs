@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     log::state::{Entry, Place},
-    source::{binlog::Undecided, gtid::GtidSet, position::Position},
+    source::{
+        binlog::{Undecided, history::History, writer::Defaults},
+        gtid::GtidSet,
+        position::Position,
+    },
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -33,6 +37,15 @@ pub struct Checkpoint {
     /// The lookups whose dimension's changes are announced, from the position on.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub watched: BTreeSet<String>,
+    /// How to know the server whose binlog the position is in.
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
+    /// The databases whose changes the server leaves out of its binlog. They are copied once it logs them again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unlogged: BTreeSet<String>,
+    /// Those under which virtual columns have been read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub defaults: Option<Defaults>,
 }
 
 impl Checkpoint {

@@ -86,7 +86,7 @@ impl Sender {
         if let Mail::Binlog(item) = &mail {
             let is_full = |queue: &mut Queue| queue.bytes >= MAX_BYTES && !queue.is_closed;
             queue = self.0.changed.wait_while(queue, is_full).unwrap_or_else(PoisonError::into_inner);
-            queue.bytes += if let Item::Rows(rows) = item { rows.size() } else { ITEM_BYTES };
+            queue.bytes += if let Item::Rows(rows, _) = item { rows.size() } else { ITEM_BYTES };
         }
         if queue.is_closed {
             return Err(Problem::transient("SessionEnded", "the reader is starting over"));
@@ -94,7 +94,7 @@ impl Sender {
         let is_urgent = match mail {
             // Until a transaction's first rows there is nothing to wake the session for.
             Mail::Binlog(Item::Begin { .. }) => false,
-            Mail::Binlog(Item::Rows(_) | Item::Commit { .. }) => queue.wake_at.is_some_and(|at| queue.bytes >= at),
+            Mail::Binlog(Item::Rows(..) | Item::Commit { .. }) => queue.wake_at.is_some_and(|at| queue.bytes >= at),
             _ => true,
         };
         queue.mail.push(mail);

@@ -1,12 +1,14 @@
 //! What readers export to Prometheus.
 
-use std::sync::atomic::AtomicU64;
+use std::{collections::HashMap, sync::atomic::AtomicU64};
 
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge},
     registry::Registry,
 };
 use syncline_crds::report::TopicReport;
+
+use crate::telemetry::Shared;
 
 type Labels = Vec<(&'static str, String)>;
 type Seconds = Gauge<f64, AtomicU64>;
@@ -16,6 +18,8 @@ pub struct Metrics {
     rows: Family<Labels, Counter>,
     behind: Family<Labels, Seconds>,
     binlog_left: Family<Labels, Seconds>,
+    /// By source, whether its server has said that it never purges its binlog.
+    keeps_binlog: Shared<HashMap<String, bool>>,
     running: Family<Labels, Gauge>,
     lag_rows: Family<Labels, Gauge>,
     lag_seconds: Family<Labels, Seconds>,
@@ -41,8 +45,17 @@ impl Metrics {
         it
     }
 
+    /// A time that is not known has no series.
     pub(super) fn set_binlog_left(&self, source: &str, seconds: Option<u64>) {
-        self.binlog_left.get_or_create(&of_source(source)).set(seconds.map_or(f64::INFINITY, |it| it as f64));
+        let is_for_ever = self.keeps_binlog.lock().get(source) == Some(&true);
+        match seconds.map(|it| it as f64).or(is_for_ever.then_some(f64::INFINITY)) {
+            Some(seconds) => drop(self.binlog_left.get_or_create(&of_source(source)).set(seconds)),
+            None => drop(self.binlog_left.remove(&of_source(source))),
+        }
+    }
+
+    pub(super) fn set_binlog_kept(&self, source: &str, is_for_ever: bool) {
+        self.keeps_binlog.lock().insert(source.to_owned(), is_for_ever);
     }
 
     pub(super) fn add_rows(&self, source: &str, rows: u64) {

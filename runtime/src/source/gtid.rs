@@ -14,7 +14,8 @@ struct Series {
     tag: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "GtidSet", into = "String")]
 pub struct Gtid {
     series: Series,
     number: u64,
@@ -65,6 +66,22 @@ impl GtidSet {
                 candidate.is_some_and(|held| held.start() <= wanted.start() && wanted.end() <= held.end())
             })
         })
+    }
+
+    pub fn has(&self, gtid: &Gtid) -> bool {
+        self.0.get(&gtid.series).is_some_and(|held| held.iter().any(|interval| interval.contains(&gtid.number)))
+    }
+
+    pub fn remove(&mut self, Gtid { series, number }: &Gtid) {
+        for interval in self.0.remove(series).unwrap_or_default() {
+            let (first, last) = interval.into_inner();
+            let parts = [first..=last.min(number - 1), first.max(number + 1)..=last];
+            parts.into_iter().filter(|part| !part.is_empty()).for_each(|part| self.add_interval(series, part));
+        }
+    }
+
+    pub fn last_of_each_series(&self) -> impl Iterator<Item = Gtid> {
+        self.0.iter().filter_map(|(series, held)| Some(Gtid { series: series.clone(), number: *held.last()?.end() }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -160,6 +177,20 @@ impl TryFrom<String> for GtidSet {
     }
 }
 
+impl TryFrom<GtidSet> for Gtid {
+    type Error = InvalidGtidSet;
+
+    fn try_from(set: GtidSet) -> Result<Self, InvalidGtidSet> {
+        set.last_of_each_series().next().ok_or(InvalidGtidSet)
+    }
+}
+
+impl From<Gtid> for String {
+    fn from(gtid: Gtid) -> Self {
+        gtid.to_string()
+    }
+}
+
 impl From<GtidSet> for String {
     fn from(set: GtidSet) -> Self {
         set.to_string()
@@ -185,6 +216,17 @@ mod tests {
         assert!(parsed.contains(&set("2:6-8:ops:1")));
         assert!(!parsed.contains(&set("2-5")));
         assert!(!parsed.contains(&set("ops:2")));
+    }
+
+    #[test]
+    fn one_gtid_is_stored_as_text_and_taken_out_of_a_set() {
+        let gtid = |text: &str| serde_json::from_value::<Gtid>(format!("{U}:{text}").into()).unwrap();
+        assert_eq!(serde_json::to_value(gtid("ops:7")).unwrap(), format!("{U}:ops:7"));
+        let mut held = set("1-5:9:ops:1");
+        ["1", "3", "7", "9", "ops:1"].into_iter().for_each(|text| held.remove(&gtid(text)));
+        assert_eq!(held, set("2:4-5"));
+        assert!(held.has(&gtid("4")) && !held.has(&gtid("3")));
+        assert_eq!(Vec::from_iter(held.last_of_each_series()), [gtid("5")]);
     }
 
     #[test]

@@ -40,6 +40,15 @@ impl Provider {
         }
     }
 
+    /// Where to learn the binlog's retention, when the server did not give it.
+    pub fn retention_help(self, grant: &str) -> String {
+        match self {
+            Self::Own => "see its binlog_expire_logs_seconds and binlog_space_limit".into(),
+            Self::Rds | Self::Aurora => grant.into(),
+            Self::Alibaba => "see the local log retention on the instance's Backup and Restoration page".into(),
+        }
+    }
+
     /// How to keep a week of binlog.
     pub fn retention_fix(self) -> String {
         match self {

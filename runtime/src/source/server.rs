@@ -8,8 +8,8 @@ use mysql::{Conn, Row, prelude::Queryable};
 use syncline_crds::{Mysql, Source, report::Problem};
 
 use super::{
-    Connector, charset::Charsets, connect::error_code, gtid::GtidSet, position::FilePosition, provider::Provider,
-    replica,
+    Connector, binlog::writer::Defaults, charset::Charsets, connect::error_code, gtid::GtidSet, position::FilePosition,
+    provider::Provider, replica,
 };
 use crate::{config::Config, telemetry::now_micros};
 
@@ -33,6 +33,11 @@ pub struct Server {
     pub logs_replica_updates: bool,
     /// It is a replica, and nothing but its applier writes to it.
     pub only_applies: bool,
+    pub defaults: Defaults,
+    /// When it was started, in Unix seconds by its own clock.
+    started: u64,
+    /// How many RESET statements it had run, of any kind.
+    resets: u64,
     account: String,
     status_statement: &'static str,
     settings: HashMap<String, String>,
@@ -54,16 +59,17 @@ impl Server {
     }
 
     fn read(connector: Connector, uuid: String, connection: &mut Conn) -> mysql::Result<Self> {
-        let settings: Vec<(String, String)> = connection.query(
-            "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', \
-             'lower_case_table_names', 'innodb_native_foreign_keys', 'log_replica_updates', 'log_slave_updates', \
-             'read_only', 'basedir', 'aurora_version', 'rds_release_date')",
+        let settings = variables(
+            connection,
+            "'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', 'lower_case_table_names', \
+             'innodb_native_foreign_keys', 'log_replica_updates', 'log_slave_updates', 'read_only', 'basedir', \
+             'aurora_version', 'rds_release_date', 'expire_logs_days'",
         )?;
-        let settings: HashMap<_, _> = settings.into_iter().collect();
         let is = |name: &str, value: &str| settings.get(name).is_some_and(|actual| actual == value);
         let (account, clock): (String, i64) = connection
             .query_first("SELECT CURRENT_USER(), CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)")?
             .unwrap_or_default();
+        let (uptime, resets) = counters(connection)?;
         let renamed = connection.server_version() >= (8, 2, 0);
         Ok(Self {
             provider: Provider::detect(&settings, &connector.address),
@@ -77,6 +83,9 @@ impl Server {
             logs_cascades: is("innodb_native_foreign_keys", "OFF"),
             clock_offset_micros: now_micros() as i64 - clock,
             charsets: Charsets::read(connection)?,
+            defaults: Defaults::read(connection)?,
+            started: (clock as u64 / 1_000_000).saturating_sub(uptime),
+            resets,
             account,
             status_statement: if renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" },
             settings,
@@ -91,6 +100,24 @@ impl Server {
             return Err(Problem::transient("SourceChanged", message));
         }
         Ok(connection)
+    }
+
+    pub fn has_run_since(&self, micros: u64) -> bool {
+        self.started <= micros / 1_000_000
+    }
+
+    /// Fails if the server must be reached anew. A binlog connection may sleep through a reset of the binlog.
+    pub fn ensure_unchanged(&self, connection: &mut Conn) -> Result<(), Problem> {
+        let explain = |error| self.explain(error);
+        let change = if counters(connection).map_err(explain)?.1 != self.resets {
+            "has run a RESET statement"
+        } else if Defaults::read(connection).map_err(explain)? != self.defaults {
+            "has another default time zone, locale or sql_mode"
+        } else {
+            return Ok(());
+        };
+        let message = format!("MySQL at {} {change}, so the reader starts again", self.connector.address);
+        Err(Problem::transient("SourceChanged", message))
     }
 
     pub fn explain(&self, error: mysql::Error) -> Problem {
@@ -130,7 +157,7 @@ impl Server {
         let mysql = Mysql { host: replica.host.clone(), port: replica.port, ..source.mysql.clone() };
         let (replica, _) = Self::reach(Connector::new(config, &mysql)?)?;
         let Some(server) = [self, &replica].into_iter().find(|server| !server.uses_gtids) else {
-            return Ok(Some(replica));
+            return Ok(Some(Self { defaults: self.defaults.clone(), ..replica }));
         };
         let message = format!(
             "snapshot.replica needs GTIDs to tell when the replica has caught up, and MySQL at {} has none: turn on \
@@ -140,18 +167,12 @@ impl Server {
         Err(Problem::stalled("SourceSetting", message))
     }
 
-    /// For how many seconds the binlog is kept. `None` if for ever, or if the server does not say.
-    pub fn binlog_retention(&self, connection: &mut Conn) -> Option<u64> {
-        let query = match self.provider {
-            Provider::Own => "SELECT NULLIF(@@binlog_expire_logs_seconds, 0)",
-            // With no value, a binlog is purged as soon as can be.
-            Provider::Rds | Provider::Aurora => {
-                "SELECT CAST(IFNULL(value, 0) * 3600 AS UNSIGNED) FROM mysql.rds_configuration \
-                 WHERE name = 'binlog retention hours'"
-            }
-            Provider::Alibaba => return None,
-        };
-        connection.query_first::<Option<u64>, _>(query).ok().flatten().flatten()
+    /// How to keep a week of binlog.
+    pub fn retention_fix(&self) -> String {
+        // MySQL refuses to have both settings.
+        let uses_days = self.settings.get("expire_logs_days").is_some_and(|days| days != "0");
+        let first = if uses_days && self.provider == Provider::Own { "SET PERSIST expire_logs_days = 0; " } else { "" };
+        format!("{first}{}", self.provider.retention_fix())
     }
 
     /// The statement that gives our account `privileges`.
@@ -160,8 +181,12 @@ impl Server {
         format!("GRANT {privileges} ON {on} TO '{}'@'{}';", user.replace('\'', "''"), host.replace('\'', "''"))
     }
 
+    pub(super) fn status(&self, connection: &mut Conn) -> Result<Option<Row>, Problem> {
+        connection.query_first(self.status_statement).map_err(|error| self.explain(error))
+    }
+
     pub fn head(&self, connection: &mut Conn) -> Result<Head, Problem> {
-        let row: Option<Row> = connection.query_first(self.status_statement).map_err(|error| self.explain(error))?;
+        let row = self.status(connection)?;
         let head = || {
             let row = row.as_ref()?;
             let file: String = row.get_opt(0)?.ok()?;
@@ -187,4 +212,18 @@ impl Server {
             .parse()
             .map_err(|error| Problem::transient("SourceFailed", format!("gtid_purged is {error}")))
     }
+}
+
+/// Those that the server has, of the global variables in an SQL list of names.
+pub(super) fn variables(connection: &mut Conn, names: &str) -> mysql::Result<HashMap<String, String>> {
+    let query = format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ({names})");
+    Ok(connection.query::<(String, String), _>(query)?.into_iter().collect())
+}
+
+/// The seconds since the server started, and the RESET statements that it has run.
+fn counters(connection: &mut Conn) -> mysql::Result<(u64, u64)> {
+    let rows: Vec<(String, u64)> =
+        connection.query("SHOW GLOBAL STATUS WHERE Variable_name IN ('Uptime', 'Com_reset')")?;
+    let value = |wanted| rows.iter().find(|(name, _)| name == wanted).map_or(0, |(_, value)| *value);
+    Ok((value("Uptime"), value("Com_reset")))
 }

@@ -110,8 +110,8 @@ pub enum Gap {
     Diverged(String),
 }
 
-/// `published` may hold a transaction beyond the position, which the server must have too.
-pub fn gap(
+/// By numbers alone. `published` may hold a transaction beyond the position, which the server must have too.
+pub(super) fn gap(
     server: &Server,
     connection: &mut Conn,
     position: &Position,
@@ -130,12 +130,7 @@ pub fn gap(
             if files.first().is_some_and(|oldest| file.file_number() < oldest.file_number()) {
                 return Ok(Some(purged()));
             }
-            let is_same = files.iter().any(|end| end.file == file.file && file.offset <= end.offset)
-                && match position.file_created {
-                    Some(created) => seek::created(server, &file.file)? == created,
-                    None => true,
-                };
-            if !is_same {
+            if !seek::has_place(server, &files, file, position.file_created)? {
                 return Ok(Some(diverged("has had its binlog reset or restored since")));
             }
             let head = server.head(connection)?.file;

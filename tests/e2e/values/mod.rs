@@ -1,6 +1,7 @@
 //! Every type and character set: the snapshot and the binlog give the same bytes, and those are what SELECT gives.
 
 mod random;
+mod virtual_columns;
 
 use std::collections::BTreeSet;
 

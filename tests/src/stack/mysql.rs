@@ -23,13 +23,15 @@ use crate::{PATIENCE, unique, wait_until};
 
 pub const FLAVOUR_VARIABLE: &str = "SYNCLINE_TEST_MYSQL";
 
+const NO_FILE: &str = "--no-defaults";
+
 /// Small, and without fsync: the tests kill processes, never the machine.
 const FLAGS: &[&str] = &[
     "--mysqlx=0",
     "--skip-name-resolve",
     "--secure-file-priv=NULL",
     "--max-connections=1000",
-    "--innodb-redo-log-capacity=32M",
+    "--loose-innodb-redo-log-capacity=32M",
     "--innodb-doublewrite=OFF",
     "--innodb-flush-log-at-trx-commit=2",
     "--innodb-flush-method=nosync",
@@ -52,14 +54,15 @@ impl Default for MySqlOptions {
 }
 
 impl MySqlOptions {
-    /// `8.0`, `8.4` or `9`, optionally followed by `-stock`.
+    /// `8.0.19`, `8.0`, `8.4` or `9`, optionally followed by `-stock`.
     pub fn flavour(name: &str) -> Result<Self> {
         let series = name.trim_end_matches("-stock");
         let version = match series {
+            "8.0.19" => "8.0.19",
             "8.0" => "8.0.33",
             "8.4" => Self::default().version,
             "9" => "9.6.0",
-            _ => bail!("unknown MySQL flavour {name:?}: use 8.0, 8.4 or 9, optionally followed by -stock"),
+            _ => bail!("unknown MySQL flavour {name:?}: use 8.0.19, 8.0, 8.4 or 9, optionally followed by -stock"),
         };
         Ok(Self { version, stock: series != name, flags: Vec::new() })
     }
@@ -105,7 +108,9 @@ impl MySql {
         let dir = scratch::dir("mysql")?;
         scratch::copy_tree(&initialised_data(&options)?, &dir.path().join("data"))?;
         let address = network::free_address()?;
-        let mut command = mysqld(options.version, dir.path())?;
+        // MySQL takes a configuration file only as its first argument.
+        let (file, flags): (Vec<_>, Vec<_>) = options.flags.iter().partition(|it| it.starts_with("--defaults-file="));
+        let mut command = mysqld(options.version, file.first().map_or(NO_FILE, |it| it), dir.path())?;
         command.args([
             format!("--bind-address={}", address.ip()),
             format!("--port={}", address.port()),
@@ -116,7 +121,7 @@ impl MySql {
         if !options.stock {
             command.args(["--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--binlog-row-metadata=FULL"]);
         }
-        command.args(&options.flags);
+        command.args(flags);
         let mut daemon = Daemon::spawn(command, &dir.path().join("log"))?;
         daemon.wait_ready(|| connect(address, None))?;
         Ok(Self { address, owned: Some((Mutex::new(daemon), dir)) })
@@ -129,14 +134,18 @@ impl MySql {
     }
 
     pub fn follow(&self, primary: &Self) -> Result<()> {
-        self.execute(&format!(
+        let statements = format!(
             "CHANGE REPLICATION SOURCE TO SOURCE_HOST='{}', SOURCE_PORT={}, SOURCE_USER='{}', SOURCE_PASSWORD='{}', \
              SOURCE_AUTO_POSITION=1, GET_SOURCE_PUBLIC_KEY=1, SOURCE_CONNECT_RETRY=1; START REPLICA",
             primary.address.ip(),
             primary.address.port(),
             Self::USER,
             Self::PASSWORD,
-        ))
+        );
+        if self.connect()?.server_version() >= (8, 0, 23) {
+            return self.execute(&statements);
+        }
+        self.execute(&statements.replace("REPLICATION ", "").replace("SOURCE", "MASTER").replace("REPLICA", "SLAVE"))
     }
 
     /// Waits until this replica has applied all that `primary` has committed.
@@ -181,10 +190,28 @@ impl MySql {
 
     /// Shuts the server down if it runs, and starts it again with the same data and port.
     pub fn restart(&self) -> Result<()> {
+        self.while_down(|_| Ok(()))
+    }
+
+    /// A copy of the data folder, with the binlog and the server's UUID. It takes a restart.
+    pub fn back_up(&self) -> Result<TempDir> {
+        let backup = scratch::dir("backup")?;
+        self.while_down(|data| scratch::copy_tree(data, backup.path())).map(|()| backup)
+    }
+
+    pub fn restore(&self, backup: &TempDir) -> Result<()> {
+        self.while_down(|data| {
+            fs::remove_dir_all(data)?;
+            scratch::copy_tree(backup.path(), data)
+        })
+    }
+
+    fn while_down(&self, change_data: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let mut daemon = self.daemon()?;
         if daemon.exit_status()?.is_none() {
             daemon.terminate()?;
         }
+        change_data(&self.owned.as_ref().context("it has a daemon")?.1.path().join("data"))?;
         daemon.respawn()?;
         daemon.wait_ready(|| self.connect().map(drop))
     }
@@ -251,9 +278,9 @@ fn connect(address: SocketAddr, database: Option<&str>) -> Result<Conn> {
     Ok(Conn::new(options)?)
 }
 
-fn mysqld(version: &str, dir: &Path) -> Result<Command> {
+fn mysqld(version: &str, configuration: &str, dir: &Path) -> Result<Command> {
     let mut command = Command::new(install::mysql(version)?.join("bin/mysqld"));
-    command.arg("--no-defaults").arg(format!("--datadir={}/data", dir.display())).args(FLAGS);
+    command.arg(configuration).arg(format!("--datadir={}/data", dir.display())).args(FLAGS);
     if nix::unistd::geteuid().is_root() {
         command.arg("--user=root");
     }
@@ -272,7 +299,7 @@ fn initialised_data(MySqlOptions { version, flags, .. }: &MySqlOptions) -> Resul
         );
         fs::write(dir.join("accounts.sql"), accounts)?;
         let init_file = format!("--init-file={}/accounts.sql", dir.display());
-        output(mysqld(version, dir)?.args(["--initialize-insecure", &init_file]).args(name_case))?;
+        output(mysqld(version, NO_FILE, dir)?.args(["--initialize-insecure", &init_file]).args(name_case))?;
         // Without this file, each copy makes up its own server UUID.
         Ok(fs::remove_file(dir.join("data/auto.cnf"))?)
     })?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use syncline_crds::report::Problem;
 
-use super::Session;
+use super::{LONGEST_TRANSACTION, Session};
 use crate::{
     reader::{
         checkpoint::Unfinished,
@@ -16,14 +16,17 @@ use crate::{
         MAX_ROW_BYTES, TableName,
         binlog::{
             dump::Opening,
+            history::Landmark,
             plan::{NotInBinlog, Plan},
             rows::{Change, Rows, RowsEvent},
             transactions::Item,
+            writer::Settings,
         },
         ddl::Effect,
         gtid::{Gtid, GtidSet},
         position::FilePosition,
         render,
+        snapshot::virtual_columns,
     },
     telemetry::now_micros,
     transform::{Fault, Transform, Workshop},
@@ -38,6 +41,7 @@ pub(super) struct Transaction {
     gtid: Option<Gtid>,
     start: FilePosition,
     committed_micros: u64,
+    original_micros: u64,
     /// What its records say of their position. Empty until the first of them.
     position: Vec<u8>,
     /// What an earlier session did of it, by table.
@@ -48,6 +52,10 @@ pub(super) struct Transaction {
 impl Transaction {
     fn id(&self) -> String {
         self.gtid.as_ref().map_or_else(|| self.start.to_string(), Gtid::to_string)
+    }
+
+    fn landmark(&self) -> Landmark {
+        Landmark { gtid: self.gtid.clone(), start: self.start.clone(), original_micros: self.original_micros }
     }
 
     fn position(&mut self) -> &[u8] {
@@ -75,13 +83,15 @@ pub(super) struct Buffers {
     before: Vec<u8>,
     after: Vec<u8>,
     shaped: Vec<u8>,
+    /// Those through which the present event's virtual columns may differ from what a copy would read.
+    doubted: Settings,
 }
 
 impl Session<'_> {
     pub(super) fn take_in(&mut self, item: Item) -> Result<(), Problem> {
         match item {
             Item::Begin { opening, start } => self.begin(opening, start),
-            Item::Rows(rows) => self.take_rows(&rows)?,
+            Item::Rows(rows, doubted) => self.take_rows(&rows, doubted)?,
             Item::Ddl { effects, end } => {
                 self.last_ddl = Some(end);
                 if effects.iter().any(|effect| self.may_concern_us(effect)) {
@@ -98,6 +108,9 @@ impl Session<'_> {
                 if is_heartbeat {
                     self.progress.note_current(now_micros());
                 }
+                if let Some(created) = file_created {
+                    self.checkpoint.history.note_file(&at, created);
+                }
                 // By GTID the server first skips to our place, and until it has, its position is not ours.
                 let position = &mut self.checkpoint.position;
                 if position.file.as_ref().is_some_and(|file| *file <= at) {
@@ -113,11 +126,12 @@ impl Session<'_> {
         effect.table().is_none_or(|name| self.capture.entry(name).is_some() || self.parents.includes(name))
     }
 
-    fn begin(&mut self, Opening { gtid, committed_micros }: Opening, start: FilePosition) {
+    fn begin(&mut self, Opening { gtid, committed_micros, original_micros }: Opening, start: FilePosition) {
         let mut transaction = Transaction {
             gtid,
             start,
             committed_micros,
+            original_micros,
             position: Vec::new(),
             done_before: BTreeMap::new(),
             touched: Vec::new(),
@@ -137,6 +151,7 @@ impl Session<'_> {
             }
         }
         self.checkpoint.unfinished.take_if(|unfinished| unfinished.transaction == transaction.id());
+        self.checkpoint.history.last = Some(transaction.landmark());
         let position = &mut self.checkpoint.position;
         match (&mut position.gtids, &transaction.gtid) {
             (Some(gtids), Some(gtid)) => gtids.add(gtid),
@@ -156,6 +171,7 @@ impl Session<'_> {
             rows.insert(name.quoted(), table.rows_met.max(table.rows_done_before));
         }
         self.checkpoint.unfinished = Some(Unfinished { transaction: transaction.id(), rows });
+        self.checkpoint.history.last = Some(transaction.landmark());
     }
 
     /// Every transaction that the reader has met, the present one included. `None` without GTIDs.
@@ -167,7 +183,7 @@ impl Session<'_> {
         Some(passed)
     }
 
-    fn recopy_databases(&mut self, databases: Option<&[String]>, cause: &str) {
+    pub(super) fn recopy_databases(&mut self, databases: Option<&[String]>, cause: &str) {
         self.watch_unlogged(databases);
         let mut names = Vec::new();
         for (name, table) in &mut self.tables {
@@ -188,7 +204,20 @@ impl Session<'_> {
         }
     }
 
-    fn take_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
+    /// What the table's virtual columns depend on.
+    fn dependence(&mut self, name: &TableName, plan: &Plan) -> Result<Settings, Problem> {
+        if let Some(known) = plan.dependence.get() {
+            return Ok(*known);
+        }
+        // A far-away server may be asked about many tables in a row.
+        if self.output.began.is_some_and(|began| began.elapsed() >= LONGEST_TRANSACTION) {
+            self.commit()?;
+        }
+        let found = virtual_columns::dependence(self.catalog.connection()?, name);
+        found.map(|found| *plan.dependence.get_or_init(|| found)).map_err(|error| self.server.explain(error))
+    }
+
+    fn take_rows(&mut self, event: &RowsEvent, doubted: Settings) -> Result<(), Problem> {
         let name = &event.map.table;
         self.follow_cascades(event)?;
         self.watch_rows(event)?;
@@ -207,6 +236,10 @@ impl Session<'_> {
             }
         }
         let mapping = self.mapping(&event.map)?;
+        self.buffers.doubted = match mapping.as_ref().and_then(|mapping| mapping.plan.as_ref()) {
+            Some(plan) => self.dependence(name, plan)?.among(doubted),
+            None => Settings::default(),
+        };
         if self.output.must_commit_before_rows() {
             self.commit()?;
         }
@@ -269,6 +302,7 @@ impl Buffers {
         let Some(plan) = plan.filter(|plan| self.render_keys(plan, change, row).is_ok()) else { return Ok(false) };
         let is_whole = row.image_bytes <= MAX_ROW_BYTES
             && self.render_images(plan, change, row).is_ok()
+            && !self.doubted.bear_on([&self.before, &self.after])
             && table.transform.as_ref().map_or(Ok(true), |transform| self.shape(transform, workshop))?;
         let Self { old_key, new_key, before, after, .. } = self;
         // An image that is empty here was left out by the transform.

@@ -14,7 +14,7 @@ use crate::{
     log::{
         client::{self, Diagnosis, REQUEST_TIMEOUT},
         record::Envelope,
-        state::{Action, Entry, Place},
+        state::{Action, Change, Entry, Place},
     },
     reader::{
         Capture, Context,
@@ -25,6 +25,7 @@ use crate::{
     },
     source::{
         Connector, Server, TableName,
+        binlog::history::History,
         catalog::Catalog,
         start::{self, Gap, StartFrom},
     },
@@ -60,6 +61,9 @@ impl<'a> Session<'a> {
                 existing_rows_skipped: !start_from.copies_existing_rows(),
                 recopies: Default::default(),
                 watched: Default::default(),
+                history: Default::default(),
+                unlogged: Default::default(),
+                defaults: None,
             },
         };
         let is_covered = stored.is_some() && output.is_transactional;
@@ -93,12 +97,15 @@ impl<'a> Session<'a> {
             buffers: Default::default(),
             start_from,
         };
+        let gap = session.find_gap(is_first)?;
         session.begin_watches()?;
         let is_new_topic = session.follow_topic()?;
-        let has_lost_position = !is_first && !session.is_finished() && !session.keep_position()?;
+        let has_lost_position = gap.is_some();
+        gap.map_or(Ok(()), |gap| session.start_afresh(gap))?;
         session.follow_manifest(is_first, has_lost_position)?;
         session.feed_sinks(is_first, is_new_topic)?;
         session.take_manifest_recopies()?;
+        session.follow_defaults()?;
         session.look_upstream()?;
         session.find_parents();
         session.progress.start_from(&session.output);
@@ -136,32 +143,49 @@ impl<'a> Session<'a> {
         Ok(is_lost)
     }
 
-    /// False if the server can't go on from the position, so that the reader starts at the binlog's end instead.
-    fn keep_position(&mut self) -> Result<bool, Problem> {
-        let (server, position) = (self.server.clone(), self.checkpoint.position.clone());
-        match start::gap(&server, self.catalog.connection()?, &position, self.checkpoint.published_gtids().as_ref())? {
-            None => {
-                self.checkpoint.position = start::carry_over(&server, self.catalog.connection()?, position)?;
-                return Ok(true);
-            }
-            Some(Gap::Purged(cause)) => self.recover("BinlogPurged", cause)?,
-            // This may be the wrong server, or a replica that has yet to catch up: only a person can tell.
-            Some(Gap::Diverged(cause))
-                if self.new_recopies().any(|it| it.tables.is_empty() && it.sinks.is_empty() && !it.dead_letters) =>
-            {
-                self.copy_everything("SourceDiverged", cause);
-            }
-            Some(Gap::Diverged(cause)) => {
+    /// Why the server can't go on from the position, if it can't. Fails if only a person can tell what to do.
+    fn find_gap(&mut self, is_first: bool) -> Result<Option<Gap>, Problem> {
+        if !is_first && self.is_finished() {
+            return Ok(None);
+        }
+        let is_accepted = self.new_recopies().any(|it| it.tables.is_empty() && it.sinks.is_empty() && !it.dead_letters);
+        let (server, connection, published) =
+            (&self.server, self.catalog.connection()?, self.checkpoint.published_gtids());
+        let Checkpoint { position, history, .. } = &mut self.checkpoint;
+        if is_first {
+            *history = History::up_to(server, connection, position)?;
+            return Ok(None);
+        }
+        match history.gap(server, connection, position, published.as_ref())? {
+            None => *position = start::carry_over(server, connection, position.clone())?,
+            // This may be the wrong server, or a replica that has yet to catch up.
+            Some(Gap::Diverged(cause)) if !is_accepted => {
+                if self.committed.0.as_ref() != Some(&self.checkpoint) {
+                    self.output.change(Change::put(&self.checkpoint));
+                    self.output.commit()?;
+                }
                 let message = format!(
                     "{cause}. Lead the address back to the right server or, to take this one as the truth, ask for a re-copy of \
                      every table (spec.recopy, or kubectl syncline recopy)"
                 );
                 return Err(Problem::stalled("SourceDiverged", message));
             }
+            gap => return Ok(gap),
         }
-        self.checkpoint.position = start::present(&server, self.catalog.connection()?)?;
+        Ok(None)
+    }
+
+    /// Starts at the binlog's end, with a copy of every table.
+    fn start_afresh(&mut self, gap: Gap) -> Result<(), Problem> {
+        match gap {
+            Gap::Purged(cause) => self.recover("BinlogPurged", cause)?,
+            Gap::Diverged(cause) => self.copy_everything("SourceDiverged", cause),
+        }
+        let connection = self.catalog.connection()?;
+        self.checkpoint.position = start::present(&self.server, connection)?;
+        self.checkpoint.history = History::up_to(&self.server, connection, &self.checkpoint.position)?;
         (self.checkpoint.unfinished, self.checkpoint.undecided) = (None, BTreeMap::new());
-        Ok(false)
+        Ok(())
     }
 
     fn recover(&mut self, reason: &str, cause: String) -> Result<(), Problem> {

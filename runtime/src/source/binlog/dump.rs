@@ -15,6 +15,7 @@ use syncline_crds::report::Problem;
 use super::bytes::{Bytes, Malformed};
 use crate::source::{
     Connector, Server,
+    connect::{error_code, version_number},
     gtid::{Gtid, GtidSet},
     position::{FilePosition, Position},
 };
@@ -23,6 +24,7 @@ const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
 /// A connection that is silent for this long, heartbeats and all, is dead.
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 const HEADER_BYTES: usize = 19;
+const BINLOG_NOT_SENT: u16 = 1236;
 
 pub mod kind {
     pub const QUERY: u8 = 2;
@@ -36,12 +38,13 @@ pub mod kind {
     pub const GTID: u8 = 33;
     pub const ANONYMOUS_GTID: u8 = 34;
     pub const PREVIOUS_GTIDS: u8 = 35;
+    pub const VIEW_CHANGE: u8 = 37;
     pub const XA_PREPARE: u8 = 38;
     pub const TRANSACTION_PAYLOAD: u8 = 40;
     pub const TAGGED_GTID: u8 = 42;
     /// Notes on the file, on a logged statement, or on group replication. None changes a row by itself.
     pub const WITHOUT_EFFECT: [u8; 15] =
-        [3, ROTATE, 5, 9, 11, 13, 14, FORMAT_DESCRIPTION, 17, 28, 29, PREVIOUS_GTIDS, 36, 37, 41];
+        [3, ROTATE, 5, 9, 11, 13, 14, FORMAT_DESCRIPTION, 17, 28, 29, PREVIOUS_GTIDS, 36, VIEW_CHANGE, 41];
 }
 
 pub struct Event {
@@ -49,6 +52,8 @@ pub struct Event {
     pub flags: u16,
     /// Unix seconds.
     pub time: u32,
+    /// Of the server that wrote its file, which may since have been upgraded.
+    pub server_version: [u32; 3],
     body: Body,
 }
 
@@ -62,6 +67,8 @@ pub struct Opening {
     pub gtid: Option<Gtid>,
     /// By the server's clock.
     pub committed_micros: u64,
+    /// By the clock of the server where the transaction began. The same on all its replicas.
+    pub original_micros: u64,
 }
 
 impl AsRef<[u8]> for Event {
@@ -79,15 +86,16 @@ impl Event {
         if !matches!(self.kind, kind::GTID | kind::TAGGED_GTID | kind::ANONYMOUS_GTID) {
             return Ok(None);
         }
-        let (gtid, micros) = match self.parsed() {
+        let (gtid, event) = match self.parsed() {
             Some(EventData::GtidEvent(event)) => {
-                let tag = event.tag().map_or("", |tag| tag.as_str());
-                (Some(Gtid::new(event.sid(), tag, event.gno())), event.immediate_commit_timestamp())
+                (Some(Gtid::new(event.sid(), event.tag().map_or("", |tag| tag.as_str()), event.gno())), event)
             }
-            Some(EventData::AnonymousGtidEvent(event)) => (None, event.0.immediate_commit_timestamp()),
+            Some(EventData::AnonymousGtidEvent(event)) => (None, event.0),
             _ => return Err(Malformed("a GTID event is not valid")),
         };
-        Ok(Some(Opening { gtid, committed_micros: if micros > 0 { micros } else { u64::from(self.time) * 1_000_000 } }))
+        let micros = event.immediate_commit_timestamp();
+        let committed_micros = if micros > 0 { micros } else { u64::from(self.time) * 1_000_000 };
+        Ok(Some(Opening { gtid, committed_micros, original_micros: event.original_commit_timestamp() }))
     }
 
     /// The transactions of all earlier files, from the event that follows a file's description.
@@ -113,6 +121,9 @@ pub struct Dump {
     pub at: FilePosition,
     last_size: u32,
     pub file_created: Option<u32>,
+    server_version: [u32; 3],
+    /// The server would not, or could not, send what was asked for.
+    is_refused: bool,
     /// The protocol can't ask for an offset past 4 GiB, so such a file is read from its start.
     skip_to: Option<u64>,
     payload: Option<BufReader<Box<dyn Read + Send>>>,
@@ -122,12 +133,13 @@ impl Dump {
     pub fn open(server: &Server, position: &Position) -> Result<Self, Problem> {
         match (&position.gtids, &position.file) {
             (None, Some(file)) => Self::open_file(server, file),
-            (gtids, _) => {
-                let request =
-                    new_request(server).with_use_gtid(true).with_sids(gtids.iter().flat_map(GtidSet::to_sids));
-                Self::request(server, request, None)
-            }
+            (gtids, _) => Self::open_gtids(server, &gtids.clone().unwrap_or_default()),
         }
+    }
+
+    /// Gives the transactions that are not among these.
+    pub fn open_gtids(server: &Server, gtids: &GtidSet) -> Result<Self, Problem> {
+        Self::request(server, new_request(server).with_use_gtid(true).with_sids(gtids.to_sids()), None)
     }
 
     pub fn open_file(server: &Server, from: &FilePosition) -> Result<Self, Problem> {
@@ -152,6 +164,8 @@ impl Dump {
             at: FilePosition::start_of(""),
             last_size: 0,
             file_created: None,
+            server_version: [0; 3],
+            is_refused: false,
             skip_to,
             payload: None,
         })
@@ -162,7 +176,7 @@ impl Dump {
         loop {
             if let Some(payload) = &mut self.payload {
                 match unpack_event(payload).map_err(|_| Malformed("a compressed transaction is damaged"))? {
-                    Some(event) => return Ok(event),
+                    Some(event) => return Ok(Event { server_version: self.server_version, ..event }),
                     None => self.payload = None,
                 }
             }
@@ -177,6 +191,11 @@ impl Dump {
         }
     }
 
+    /// For a place that the server may not have, or where no event may begin.
+    pub fn next_unless_refused(&mut self) -> Result<Option<Event>, Problem> {
+        self.next_event().map(Some).or_else(|problem| if self.is_refused { Ok(None) } else { Err(problem) })
+    }
+
     /// Where the last event began. By GTID the server leaves events out, so that need not be where another ended.
     pub fn last_start(&self) -> FilePosition {
         FilePosition { file: self.at.file.clone(), offset: self.at.offset.saturating_sub(self.last_size.into()) }
@@ -184,24 +203,33 @@ impl Dump {
 
     fn next_from_wire(&mut self) -> Result<Event, Problem> {
         let closed = || self.connector.unreachable(&"it closed the binlog connection");
-        let wire = self.stream.next().ok_or_else(closed)?.map_err(|error| self.connector.explain(&error))?;
+        let wire = self.stream.next().ok_or_else(closed)?.map_err(|error| {
+            self.is_refused = error_code(&error) == Some(BINLOG_NOT_SENT);
+            self.connector.explain(&error)
+        })?;
         let header = wire.header();
         self.last_size = header.event_size();
         let crc32 = BinlogChecksumAlg::BINLOG_CHECKSUM_ALG_CRC32;
         let has_checksum = wire.footer().get_checksum_alg() == Ok(Some(crc32));
         if has_checksum && wire.checksum() != Some(wire.calc_checksum(crc32).to_le_bytes()) {
+            self.is_refused = true;
             return Err(Malformed("an event fails its checksum").into());
         }
         let event = Event {
             kind: header.event_type_raw(),
             flags: header.flags_raw(),
             time: header.timestamp(),
+            server_version: self.server_version,
             body: Body::Wire(wire),
         };
         match event.kind {
             kind::ROTATE => self.rotate(&event, has_checksum)?,
             // A description sent ahead of a start in mid-file has no position.
-            kind::FORMAT_DESCRIPTION => self.file_created = Some(event.time),
+            kind::FORMAT_DESCRIPTION => {
+                self.file_created = Some(event.time);
+                let version = event.as_ref().get(2..52).unwrap_or_default();
+                self.server_version = version_number(&String::from_utf8_lossy(version));
+            }
             kind => self.at.offset = advance(self.at.offset, header.log_pos(), kind == kind::HEARTBEAT),
         }
         Ok(event)
@@ -278,7 +306,7 @@ fn unpack_event(payload: &mut impl BufRead) -> io::Result<Option<Event>> {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let (flags, time) = (u16::from_le_bytes([f0, f1]), u32::from_le_bytes([t0, t1, t2, t3]));
-    Ok(Some(Event { kind, flags, time, body: Body::Unpacked(body) }))
+    Ok(Some(Event { kind, flags, time, server_version: [0; 3], body: Body::Unpacked(body) }))
 }
 
 #[cfg(test)]

@@ -6,18 +6,22 @@
 mod bytes;
 mod decimal;
 pub mod dump;
+pub mod filter;
 #[cfg(test)]
 mod fuzz;
+pub mod history;
 mod json_diff;
 mod jsonb;
 pub mod lookahead;
 pub mod plan;
 mod query;
+pub mod retention;
 pub mod rows;
 pub(super) mod seek;
 pub mod table_map;
 mod temporal;
 pub mod transactions;
+pub mod writer;
 mod xa;
 
 pub use self::{bytes::Malformed, xa::Undecided};

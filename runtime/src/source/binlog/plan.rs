@@ -1,5 +1,7 @@
 //! How to write one table layout's rows as JSON, worked out once so that a row costs no lookup.
 
+use std::sync::OnceLock;
+
 use super::{
     bytes::{Malformed, little_endian, signed},
     decimal, json_diff,
@@ -7,6 +9,7 @@ use super::{
     rows::Field,
     table_map::{MappedColumn, Storage, TableMap},
     temporal,
+    writer::Settings,
 };
 use crate::{
     schema::{Column, ColumnKind, Origin, Schema},
@@ -30,6 +33,8 @@ impl From<Malformed> for NotInBinlog {
 pub struct Plan {
     layout: Layout,
     columns: Vec<Decoder>,
+    /// What the table's virtual columns depend on, once the catalog has been asked.
+    pub dependence: OnceLock<Settings>,
 }
 
 struct Decoder {
@@ -146,7 +151,11 @@ impl Plan {
                 }
             },
         );
-        Self { layout: Layout::new(origin, &definition.schema), columns: columns.collect() }
+        Self {
+            layout: Layout::new(origin, &definition.schema),
+            columns: columns.collect(),
+            dependence: OnceLock::new(),
+        }
     }
 
     /// Appends the key of `image`. A minimal image of an update leaves out what is the same as in `earlier`.

@@ -8,6 +8,7 @@ use super::{
 };
 
 const PARTIAL_UPDATE: u8 = 39;
+const STATEMENT_END: u8 = 1;
 const PARTIAL_JSON: u64 = 1;
 /// What an event takes up in memory beside its body.
 const EVENT_OVERHEAD: usize = 150;
@@ -80,6 +81,10 @@ struct Logged<'a> {
 impl RowsEvent {
     pub fn size(&self) -> usize {
         self.body.len() + EVENT_OVERHEAD
+    }
+
+    pub(super) fn ends_statement(&self) -> bool {
+        self.body.get(6).is_none_or(|flags| flags & STATEMENT_END != 0)
     }
 
     /// With a body of its own, so that keeping it does not keep a whole block.

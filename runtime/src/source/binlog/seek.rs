@@ -6,6 +6,7 @@ use super::dump::{Dump, Opening, kind};
 use crate::source::{
     Server,
     connect::GTID_MODE_CHANGED,
+    gtid::GtidSet,
     position::{FilePosition, Position},
 };
 
@@ -17,6 +18,32 @@ pub fn created(server: &Server, file: &str) -> Result<u32, Problem> {
             return Ok(created);
         }
         dump.next_event()?;
+    }
+}
+
+/// Whether the place is within the server's files, and its file was begun when it is known to have been.
+pub fn has_place(
+    server: &Server,
+    file_ends: &[FilePosition],
+    place: &FilePosition,
+    file_created: Option<u32>,
+) -> Result<bool, Problem> {
+    if !file_ends.iter().any(|end| end.file == place.file && place.offset <= end.offset) {
+        return Ok(false);
+    }
+    file_created.map_or(Ok(true), |known| Ok(created(server, &place.file)? == known))
+}
+
+/// The transactions of all earlier files.
+pub fn gtids_before(server: &Server, file: &str) -> Result<GtidSet, Problem> {
+    let mut dump = Dump::open_file(server, &FilePosition::start_of(file))?;
+    loop {
+        let event = dump.next_event()?;
+        match event.kind {
+            kind::ROTATE | kind::FORMAT_DESCRIPTION => {}
+            kind::PREVIOUS_GTIDS => return Ok(event.previous_gtids()?),
+            _ => return Ok(GtidSet::default()),
+        }
     }
 }
 

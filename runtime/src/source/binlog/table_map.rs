@@ -14,6 +14,9 @@ use crate::source::TableName;
 
 /// Table ids change whenever the server reopens a table, so old ones must not pile up.
 const MAPS_KEPT: usize = 10_000;
+/// Earlier servers list no sign for a YEAR column.
+const YEARS_HAVE_SIGNS: [u32; 3] = [8, 0, 22];
+const SIGNS: u8 = 1;
 /// Small row events are copied end to end into blocks, which the next thread reads in order and frees at once.
 const BLOCK_BYTES: usize = 64 << 10;
 
@@ -25,10 +28,29 @@ pub struct RawMap {
     pub(super) body: Vec<u8>,
 }
 
+impl RawMap {
+    /// Appends an early server's list of signs in today's form, which then overrides it.
+    fn restate_signs(&mut self) {
+        // One that can't be read stops its table, if that is captured.
+        let Ok(map) = TableMap::parse(self) else { return };
+        let listed: Vec<_> = map.columns.iter().filter(|column| column.storage.has_sign()).collect();
+        let mut logged = listed.iter().map(|column| column.unsigned);
+        let mut signs = vec![0; listed.len().div_ceil(8)];
+        for (index, column) in listed.iter().enumerate() {
+            if column.storage == Storage::Year || logged.next() == Some(true) {
+                signs[index / 8] |= 0x80 >> (index % 8);
+            }
+        }
+        // 252 opens a length of two bytes.
+        self.body.extend([SIGNS, 252].into_iter().chain((signs.len() as u16).to_le_bytes()).chain(signs));
+    }
+}
+
 /// Pairs each row event with its map.
 #[derive(Default)]
 pub struct TableMaps {
-    by_id: HashMap<u64, Arc<RawMap>>,
+    /// With the length of each as it was logged.
+    by_id: HashMap<u64, (Arc<RawMap>, usize)>,
     follows_rows: bool,
     block: BytesMut,
 }
@@ -47,7 +69,7 @@ impl TableMaps {
         let id = body.number(6)?;
         if let Some(change) = rows::Change::of(event.kind) {
             self.follows_rows = true;
-            let map = self.by_id.get(&id).ok_or(Malformed("rows come without their table's map"))?.clone();
+            let map = self.by_id.get(&id).ok_or(Malformed("rows come without their table's map"))?.0.clone();
             return Ok(Some(RowsEvent { map, change, kind: event.kind, body: self.body_of(event) }));
         }
         // A statement logs all its maps before its rows, so the earlier ones are no longer needed here.
@@ -55,9 +77,13 @@ impl TableMaps {
             self.by_id.clear();
         }
         body.take(2)?;
-        if self.by_id.get(&id).is_none_or(|known| known.body != body.0) {
-            let map = RawMap { body: body.0.to_vec(), table: read_name(&mut body)? };
-            self.by_id.insert(id, Arc::new(map));
+        let logged = body.0;
+        if self.by_id.get(&id).is_none_or(|(known, length)| known.body[..*length] != *logged) {
+            let mut map = RawMap { body: logged.to_vec(), table: read_name(&mut body)? };
+            if event.server_version < YEARS_HAVE_SIGNS {
+                map.restate_signs();
+            }
+            self.by_id.insert(id, (Arc::new(map), logged.len()));
         }
         Ok(None)
     }
@@ -254,7 +280,7 @@ impl TableMap {
     /// Each field lists only the columns that it applies to. A field that is not known here is not needed either.
     fn read_optional(&mut self, field: u8, mut value: Bytes<'_>) -> Result<(), Malformed> {
         let applies: fn(Storage) -> bool = match field {
-            1 => Storage::has_sign,
+            SIGNS => Storage::has_sign,
             2 | 3 => Storage::has_charset,
             5 => |storage| matches!(storage, Storage::Set { .. }),
             6 => |storage| matches!(storage, Storage::Enum { .. }),
@@ -263,7 +289,7 @@ impl TableMap {
         };
         let mut columns: Vec<_> = self.columns.iter_mut().filter(|column| applies(column.storage)).collect();
         match field {
-            1 => {
+            SIGNS => {
                 for (index, column) in columns.into_iter().enumerate() {
                     column.unsigned = value.0.get(index / 8).is_some_and(|byte| byte & 0x80 >> (index % 8) != 0);
                 }

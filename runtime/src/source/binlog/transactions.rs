@@ -13,6 +13,7 @@ use super::{
     query::Query,
     rows::RowsEvent,
     table_map::TableMaps,
+    writer::Settings,
     xa::Held,
 };
 use crate::source::{
@@ -30,7 +31,8 @@ pub enum Item {
         opening: Opening,
         start: FilePosition,
     },
-    Rows(RowsEvent),
+    /// With those of their writer's settings that may not be the server's defaults.
+    Rows(RowsEvent, Settings),
     Ddl {
         effects: Vec<Effect>,
         end: FilePosition,
@@ -65,6 +67,7 @@ struct Open {
     xa: Option<(String, Held)>,
     /// Those of the rows that have been passed on.
     databases: BTreeSet<String>,
+    doubted: Settings,
 }
 
 struct Assembler<'a, F> {
@@ -92,7 +95,7 @@ pub fn follow(
             (None, Some(opening)) => {
                 let start = dump.last_start();
                 (assembler.give)(Item::Begin { opening, start: start.clone() })?;
-                Some(Open { start, is_explicit: false, xa: None, databases: BTreeSet::new() })
+                Some(Open { start, is_explicit: false, xa: None, databases: BTreeSet::new(), doubted: Settings::ALL })
             }
             (Some(open), None) => assembler.within(open, event, &dump.at)?,
             (None, None) => {
@@ -117,7 +120,14 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
     fn within(&mut self, mut open: Open, event: Event, end: &FilePosition) -> Result<Option<Open>, Problem> {
         let ends = match event.kind {
             kind::XID => true,
-            kind::QUERY | kind::EXECUTE_LOAD_QUERY => self.query(&mut open, &Query::parse(&event)?, end)?,
+            kind::QUERY | kind::EXECUTE_LOAD_QUERY => {
+                let query = Query::parse(&event)?;
+                match query.text {
+                    b"BEGIN" => open.doubted = Settings::in_doubt(self.server, &event),
+                    _ => open.doubted.time_zone = true,
+                }
+                self.query(&mut open, &query, end)?
+            }
             kind::XA_PREPARE => {
                 let is_one_phase = event.as_ref().first().is_some_and(|flag| *flag != 0);
                 if let Some((xid, held)) = open.xa.take_if(|_| !is_one_phase) {
@@ -151,7 +161,10 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
         if !open.databases.contains(&rows.map.table.database) {
             open.databases.insert(rows.map.table.database.clone());
         }
-        (self.give)(Item::Rows(rows))
+        let doubted = open.doubted;
+        // A session may change its zone between statements, and only the first one's is logged.
+        open.doubted.time_zone |= rows.ends_statement();
+        (self.give)(Item::Rows(rows, doubted))
     }
 
     /// Whether the statement ends the transaction.
@@ -206,7 +219,7 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
         if held.undecided.has_statements {
             self.unlogged(None, STATEMENTS)?;
         }
-        if !held.release(self.server, |rows| (self.give)(Item::Rows(rows)))? {
+        if !held.release(self.server, |rows| (self.give)(Item::Rows(rows, Settings::ALL)))? {
             self.unlogged(None, "a transaction was committed whose rows this server's binlog no longer has")?;
         }
         Ok(())

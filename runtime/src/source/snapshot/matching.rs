@@ -23,7 +23,7 @@ impl Selector {
         let equality = |(name, value): (&String, &[u8])| {
             let kind = &schema.columns[schema.position(name)?].kind;
             let value = KeyValue::from_json(str::from_utf8(value).ok()?, kind)?;
-            Some(format!("{} = {}", quote(name), value.literal(&KeyType { kind, charset: None, collation: None })))
+            Some(self.test(&quote(name), kind, "=", &value.literal(&KeyType { kind, charset: None, collation: None })))
         };
         let all = |key: &String| {
             let parts = columns.iter().zip(json::elements(key.as_bytes()).skip(1)).map(equality);
@@ -36,6 +36,7 @@ impl Selector {
 impl Reading<'_> {
     /// Up to about `rows` rows, and where they end unless they are the last.
     pub fn read_matching(&mut self, matching: &Matching, rows: u64) -> Result<(Chunk, Option<Bound>), Failure> {
+        self.settle_session()?;
         let selector = self.selector.with_any_index();
         let mut reading = Reading { connection: self.connection, selector: &selector, ..*self };
         let mut range = KeyRange { after: matching.after.clone(), through: None };

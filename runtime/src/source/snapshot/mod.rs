@@ -6,6 +6,7 @@ mod key_value;
 mod matching;
 mod read;
 mod select;
+pub mod virtual_columns;
 mod visibility;
 
 use std::time::Duration;

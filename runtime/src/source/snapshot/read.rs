@@ -5,6 +5,7 @@ use mysql::{Conn, Row, Value, prelude::Queryable};
 use super::{
     Matching, Selector,
     key_value::{Bound, KeyRange, KeyValue},
+    virtual_columns::{self, Overrides},
 };
 use crate::{
     schema::ColumnKind,
@@ -97,8 +98,22 @@ impl Chunk {
 }
 
 impl Reading<'_> {
+    /// A table whose virtual columns depend on the session is read under the server's defaults.
+    pub(super) fn settle_session(&mut self) -> Result<(), Failure> {
+        use ColumnKind::{Date, DateTime, Timestamp};
+        let Selector { overrides, table, definition, .. } = self.selector;
+        if overrides.get().is_none() {
+            let dependence = virtual_columns::dependence(self.connection, table)?;
+            let mut key = definition.schema.key_columns();
+            let has_date_in_key = key.any(|it| matches!(it.kind, Date | DateTime { .. } | Timestamp { .. }));
+            overrides.get_or_init(|| Overrides::new(dependence, &self.server.defaults, has_date_in_key));
+        }
+        Ok(())
+    }
+
     /// Cuts up to `count` chunks of `rows` rows off the range's start.
     pub fn split(&mut self, mut range: KeyRange, rows: u64, count: usize) -> Result<Split, Failure> {
+        self.settle_session()?;
         let (selector, mut split) = (self.selector, Split::default());
         if range.through.is_none() {
             let statistics =
@@ -145,6 +160,7 @@ impl Reading<'_> {
     }
 
     pub fn read(&mut self, selection: &Selection) -> Result<Chunk, Failure> {
+        self.settle_session()?;
         let condition = match selection {
             Selection::Range(range) => self.selector.within(range),
             Selection::Keys(keys) => self.selector.among(keys),
@@ -163,6 +179,7 @@ impl Reading<'_> {
 
     /// The rows with these keys, waiting for nothing.
     pub fn read_now(&mut self, keys: &[String]) -> Result<Chunk, Failure> {
+        self.settle_session()?;
         match self.read_into(Vec::new(), &self.selector.among(keys)) {
             Err(Failure::Overfull { .. }) => {
                 *self.connection = self.server.connect(super::READ_TIMEOUT).map_err(|_| Failure::Busy)?;
@@ -179,6 +196,7 @@ impl Reading<'_> {
 
     /// The rows in this range, waiting for nothing.
     pub fn read_range_now(&mut self, range: &KeyRange) -> Result<Chunk, Failure> {
+        self.settle_session()?;
         self.read_into(Vec::new(), &self.selector.within(range))
     }
 

@@ -1,10 +1,15 @@
 //! The statements that read one table under one definition.
 
+use std::sync::OnceLock;
+
 use serde_json::value::RawValue;
 
-use super::key_value::{Bound, KeyRange, KeyType, KeyValue};
+use super::{
+    key_value::{Bound, KeyRange, KeyType, KeyValue},
+    virtual_columns::{self, Overrides},
+};
 use crate::{
-    schema::{ColumnKind, Origin},
+    schema::{Column, ColumnKind, Origin},
     source::{
         TableName,
         charset::Charset,
@@ -21,6 +26,8 @@ pub struct Selector {
     pub definition: Definition,
     pub(super) charsets: Vec<Charset>,
     index: Index,
+    /// Settled before its first statement is made.
+    pub(super) overrides: OnceLock<Overrides>,
 }
 
 impl Selector {
@@ -28,7 +35,7 @@ impl Selector {
     pub fn new(origin: &Origin, definition: Definition, charsets: Vec<Charset>) -> Option<Self> {
         let (table, layout) =
             (TableName::new(&origin.database, &origin.table), Layout::new(origin, &definition.schema));
-        Some(Self { table, layout, index: definition.index.clone()?, definition, charsets })
+        Some(Self { table, layout, index: definition.index.clone()?, definition, charsets, overrides: OnceLock::new() })
     }
 
     /// One that lets MySQL choose the index, for a condition on other columns than the key's.
@@ -117,21 +124,29 @@ impl Selector {
                     format!("{} IN ({})", self.name(part), others.join(", "))
                 }
             }
-            _ => format!(
-                "{} {} {}",
-                self.operand(part, value),
-                if is_greater { ">" } else { "<" },
-                self.literal(part, value)
-            ),
+            _ => self.test_part(part, if is_greater { ">" } else { "<" }, value),
         }
     }
 
     fn equalities(&self, bound: &Bound) -> impl Iterator<Item = String> {
-        self.index
-            .parts
-            .iter()
-            .zip(bound)
-            .map(|(part, value)| format!("{} = {}", self.operand(part, value), self.literal(part, value)))
+        self.index.parts.iter().zip(bound).map(|(part, value)| self.test_part(part, "=", value))
+    }
+
+    fn test_part(&self, part: &IndexPart, operator: &str, value: &KeyValue) -> String {
+        self.test(&self.operand(part, value), self.kind(part), operator, &self.literal(part, value))
+    }
+
+    pub(super) fn test(&self, operand: &str, kind: &ColumnKind, operator: &str, literal: &str) -> String {
+        match (kind, self.zone()) {
+            (ColumnKind::Timestamp { .. }, Some(zone)) => {
+                virtual_columns::compare_in_zone(operand, operator, literal, zone)
+            }
+            _ => format!("{operand} {operator} {literal}"),
+        }
+    }
+
+    fn zone(&self) -> Option<&str> {
+        self.overrides.get()?.zone.as_deref()
     }
 
     /// MySQL would compare a SET with a number as a DOUBLE, which can't hold all 64 members.
@@ -149,11 +164,23 @@ impl Selector {
 
     fn select(&self, columns: &str, condition: &str) -> String {
         let hint = self.index.name.as_deref().map(|name| format!(" FORCE INDEX ({})", quote(name)));
-        format!("SELECT {columns} FROM {}{} WHERE {condition}", self.table.quoted(), hint.unwrap_or_default())
+        let overrides = self.overrides.get().map(Overrides::hints).unwrap_or_default();
+        format!(
+            "SELECT {overrides}{columns} FROM {}{} WHERE {condition}",
+            self.table.quoted(),
+            hint.unwrap_or_default()
+        )
     }
 
     fn all_columns(&self) -> String {
-        self.definition.schema.columns.iter().map(|column| quote(&column.name)).collect::<Vec<_>>().join(", ")
+        self.definition.schema.columns.iter().map(|column| self.value(column)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn value(&self, column: &Column) -> String {
+        match (&column.kind, self.zone()) {
+            (ColumnKind::Timestamp { .. }, Some(_)) => virtual_columns::in_utc(&quote(&column.name)),
+            _ => quote(&column.name),
+        }
     }
 
     fn bound_columns(&self) -> String {
@@ -163,7 +190,7 @@ impl Selector {
     fn bound_column(&self, part: &IndexPart) -> String {
         match self.kind(part) {
             ColumnKind::Enum { .. } | ColumnKind::Set { .. } => format!("CAST({} AS UNSIGNED)", self.name(part)),
-            _ => self.name(part),
+            _ => self.value(&self.definition.schema.columns[part.column]),
         }
     }
 

@@ -28,6 +28,7 @@ impl Reading<'_> {
         if self.server.only_applies {
             return self.await_applier().map(|()| true);
         }
+        self.settle_session()?;
         match self.run(&format!("{} FOR SHARE NOWAIT", self.selector.rows(&self.selector.among(keys)))) {
             Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => Ok(false),
             result => Ok(result.map(|()| true)?),
