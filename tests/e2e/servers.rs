@@ -42,7 +42,7 @@ fn check_names_each_missing_setting_and_privilege_with_a_statement_that_fixes_it
 
 #[test]
 fn a_stock_server_of_each_series_needs_no_setting_changed() -> Result<()> {
-    for flavour in ["8.0-stock", "9-stock"] {
+    for flavour in ["8.0.19-stock", "8.0-stock", "9-stock"] {
         let server = MySql::start(MySqlOptions::flavour(flavour)?)?;
         let database = server.database()?;
         let writer = Orders::create(database.clone(), 2000)?.keep_writing()?;
@@ -91,7 +91,6 @@ fn a_retention_that_cannot_be_read_is_unknown_and_not_for_ever() -> Result<()> {
     let (files, options) = (tempfile::tempdir()?, MySqlOptions::from_env()?);
     let base = files.path().join("rdsdbbin/mysql");
     fs::create_dir_all(&base)?;
-    std::os::unix::fs::symlink(stack::install::mysql(options.version)?.join("share"), base.join("share"))?;
     let endless = options.flag("--binlog-expire-logs-seconds=0");
     let (own, rds) =
         (MySql::start(endless.clone())?, MySql::start(endless.flag(&format!("--basedir={}", base.display())))?);

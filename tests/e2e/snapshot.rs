@@ -260,9 +260,10 @@ fn a_table_without_a_key_is_named_while_the_others_flow() -> Result<()> {
 
 /// Semi-synchronous replication with nobody to acknowledge holds a commit after it is logged and before it is visible.
 fn with_invisible_commit(options: MySqlOptions, statement: &str, is_before_start: bool) -> Result<()> {
-    let server = MySql::start(
-        options.flag("--plugin-load-add=semisync_source.so").flag("--rpl-semi-sync-source-timeout=3600000"),
-    )?;
+    let is_early = options.version == "8.0.19";
+    let role = if is_early { "master" } else { "source" };
+    let options = options.flag(&format!("--plugin-load-add=semisync_{role}.so"));
+    let server = MySql::start(options.flag(&format!("--rpl-semi-sync-{role}-timeout=3600000")))?;
     let database = server.database()?;
     database.execute(&format!(
         "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t SELECT i * 2, 0 FROM {}",
@@ -273,7 +274,7 @@ fn with_invisible_commit(options: MySqlOptions, statement: &str, is_before_start
     if let Some(capture) = &started {
         capture.wait_for("the copy to start", |report| report.copies.iter().any(|copy| copy.rows_done > 0))?;
     }
-    server.execute("SET GLOBAL rpl_semi_sync_source_enabled = ON")?;
+    server.execute(&format!("SET GLOBAL rpl_semi_sync_{role}_enabled = ON"))?;
     let threads_in = |state: &str| {
         server.value::<u32>(&format!(
             "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID <> CONNECTION_ID() AND ({state})"
@@ -289,12 +290,14 @@ fn with_invisible_commit(options: MySqlOptions, statement: &str, is_before_start
             let capture = started.map_or_else(|| Capture::start(&database, manifest), Ok)?;
             let waits = "INFO LIKE '%WAIT_FOR_EXECUTED_GTID_SET%' AND TIME > 0 OR INFO LIKE '%FOR SHARE' AND TIME > 0";
             wait_until(PATIENCE, "the copy to wait for that commit", || {
-                ensure!(threads_in(waits)? > 0);
+                // With no right to lock, it changes its isolation again and again: more often than a whole copy would.
+                let (_, settings): (String, u32) = server.value("SHOW GLOBAL STATUS LIKE 'Com_set_option'")?;
+                ensure!(threads_in(waits)? > 0 || (is_early && settings > 400));
                 Ok(())
             })?;
             anyhow::Ok(capture)
         })();
-        server.execute("SET GLOBAL rpl_semi_sync_source_enabled = OFF")?;
+        server.execute(&format!("SET GLOBAL rpl_semi_sync_{role}_enabled = OFF"))?;
         commit.join().expect("the writer does not panic").and(held)
     })?;
     capture.wait_for("the copy's end", |report| report.running && report.copies.is_empty())?;
@@ -312,5 +315,6 @@ fn a_commit_that_is_logged_but_not_visible_at_the_start_is_not_lost() -> Result<
 #[test]
 fn a_commit_that_is_streamed_but_not_visible_is_not_overwritten_by_the_copy() -> Result<()> {
     with_invisible_commit(MySqlOptions::default(), CHANGES_AHEAD_OF_THE_COPY, false)?;
+    with_invisible_commit(MySqlOptions::flavour("8.0.19-stock")?, CHANGES_AHEAD_OF_THE_COPY, false)?;
     with_invisible_commit(MySqlOptions::flavour("8.4-stock")?, CHANGES_AHEAD_OF_THE_COPY, false)
 }

@@ -190,9 +190,7 @@ fn tables_that_the_binlog_leaves_out_are_named_and_copied_once_it_no_longer_does
 
 #[test]
 fn a_server_that_has_left_its_replication_group_never_looks_well() -> Result<()> {
-    let options = MySqlOptions::default();
-    let plugins = stack::install::mysql(options.version)?.join("lib/plugin");
-    let server = MySql::start(options.flag(&format!("--plugin-dir={}", plugins.display())))?;
+    let server = MySql::start(MySqlOptions::default())?;
     let (database, own) = (server.database()?, network::free_address()?);
     database.execute(&format!(
         "{TABLE}; INSTALL PLUGIN group_replication SONAME 'group_replication.so';

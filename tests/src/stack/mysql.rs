@@ -279,8 +279,12 @@ fn connect(address: SocketAddr, database: Option<&str>) -> Result<Conn> {
 }
 
 fn mysqld(version: &str, configuration: &str, dir: &Path) -> Result<Command> {
-    let mut command = Command::new(install::mysql(version)?.join("bin/mysqld"));
+    let home = install::mysql(version)?;
+    let mut command = Command::new(home.join("bin/mysqld"));
     command.arg(configuration).arg(format!("--datadir={}/data", dir.display())).args(FLAGS);
+    // Early builds look for their plugins and messages in the wrong folders.
+    command.arg(format!("--plugin-dir={}/lib/plugin", home.display()));
+    command.arg(format!("--lc-messages-dir={}/share/mysql", home.display()));
     if nix::unistd::geteuid().is_root() {
         command.arg("--user=root");
     }

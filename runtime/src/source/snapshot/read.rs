@@ -219,14 +219,25 @@ impl Reading<'_> {
     }
 
     pub(super) fn uncommitted_bounds(&mut self, query: &str) -> Result<Vec<Bound>, Failure> {
+        self.uncommitted(|reading| reading.bounds(query))
+    }
+
+    pub(super) fn uncommitted<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T, Failure>) -> Result<T, Failure> {
         self.connection.query_drop("SET transaction_isolation = 'READ-UNCOMMITTED'")?;
-        let bounds = self.bounds(query)?;
-        self.connection.query_drop("SET transaction_isolation = 'READ-COMMITTED'")?;
-        Ok(bounds)
+        let found = read(self);
+        // After any other failure the connection is not used again.
+        if matches!(found, Ok(_) | Err(Failure::Busy)) {
+            self.connection.query_drop("SET transaction_isolation = 'READ-COMMITTED'")?;
+        }
+        found
     }
 
     /// As a prepared statement, since only that protocol gives a FLOAT's exact bits.
-    fn for_each_row(&mut self, query: &str, mut visit: impl FnMut(Row) -> Result<(), Failure>) -> Result<(), Failure> {
+    pub(super) fn for_each_row(
+        &mut self,
+        query: &str,
+        mut visit: impl FnMut(Row) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         let statement = self.connection.prep(query)?;
         let mut rows = self.connection.exec_iter(&statement, ())?;
         if let Err(failure) = rows.try_for_each(|row| visit(row?)) {

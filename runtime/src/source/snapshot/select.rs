@@ -56,8 +56,12 @@ impl Selector {
     pub(super) fn bounds_through_rows(&self, condition: &str) -> String {
         match self.index.name.as_deref() {
             Some("PRIMARY") => self.bounds(condition),
-            _ => self.select(&format!("{}, {}", self.bound_columns(), self.all_columns()), condition),
+            _ => self.bounds_and_rows(condition),
         }
+    }
+
+    pub(super) fn bounds_and_rows(&self, condition: &str) -> String {
+        self.select(&format!("{}, {}", self.bound_columns(), self.all_columns()), condition)
     }
 
     pub(super) fn bound_width(&self) -> usize {

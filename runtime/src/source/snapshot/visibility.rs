@@ -3,14 +3,28 @@
 //! MySQL logs a commit before it makes it visible. A copy that read in between would miss the row, or put an older
 //! image after the newer one.
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{DefaultHasher, Hash, Hasher},
+    thread,
+    time::{Duration, Instant},
+};
 
 use mysql::prelude::Queryable;
 
-use super::{Failure, Reading};
+use super::{Failure, Reading, key_value::KeyValue};
 use crate::source::{connect::error_code, gtid::GtidSet, replica};
 
 const ROW_IS_LOCKED: u16 = 3572;
+/// Before 8.0.22, FOR SHARE takes a privilege to write or lock the table.
+const DENIED: u16 = 1142;
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
+const ROWS_PER_LOOK: usize = 500;
+
+/// Rows that a transaction has changed and not yet made visible: the condition that names each, and a digest of its
+/// committed version if it has one.
+type Changing = HashMap<String, Option<u64>>;
 
 impl Reading<'_> {
     pub(super) fn await_gtids(&mut self, passed: &GtidSet) -> Result<(), Failure> {
@@ -29,7 +43,9 @@ impl Reading<'_> {
             return self.await_applier().map(|()| true);
         }
         self.settle_session()?;
-        match self.run(&format!("{} FOR SHARE NOWAIT", self.selector.rows(&self.selector.among(keys)))) {
+        let condition = self.selector.among(keys);
+        match self.run(&format!("{} FOR SHARE NOWAIT", self.selector.rows(&condition))) {
+            Err(error) if error_code(&error) == Some(DENIED) => Ok(self.changing(&condition)?.is_empty()),
             Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => Ok(false),
             result => Ok(result.map(|()| true)?),
         }
@@ -57,6 +73,7 @@ impl Reading<'_> {
         let rows = selector.bounds_through_rows(condition);
         match self.run(&format!("{rows} FOR SHARE NOWAIT")) {
             Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => {}
+            Err(error) if error_code(&error) == Some(DENIED) => return self.await_changes(condition),
             result => return Ok(result?),
         }
         // A commit under way has its inserts in the first list and its deletes in the second.
@@ -70,6 +87,52 @@ impl Reading<'_> {
             self.run(&format!("{} FOR SHARE", selector.bounds_through_rows(row)))?;
         }
         Ok(())
+    }
+
+    /// With no right to take a lock, the sign of such a commit is a row that reads otherwise in a dirty read.
+    ///
+    /// One transaction at a time can change a row. So the one that did has ended once the two reads agree, or once the
+    /// committed version is another.
+    fn await_changes(&mut self, condition: &str) -> Result<(), Failure> {
+        let mut awaited = self.changing(condition)?;
+        let deadline = Instant::now() + LONGEST_WAIT;
+        while !awaited.is_empty() {
+            let rows: Vec<_> = awaited.keys().take(ROWS_PER_LOOK).cloned().collect();
+            let now = self.changing(&rows.join(" OR "))?;
+            let count = awaited.len();
+            for row in &rows {
+                if now.get(row) != awaited.get(row) {
+                    awaited.remove(row);
+                }
+            }
+            if awaited.len() == count {
+                if Instant::now() >= deadline {
+                    return Err(Failure::Busy);
+                }
+                thread::sleep(BETWEEN_LOOKS);
+            }
+        }
+        Ok(())
+    }
+
+    fn changing(&mut self, condition: &str) -> Result<Changing, Failure> {
+        let dirty = self.uncommitted(|reading| reading.digests(condition))?;
+        let committed = self.digests(condition)?;
+        let differing = dirty.keys().chain(committed.keys()).filter(|row| dirty.get(*row) != committed.get(*row));
+        Ok(differing.map(|row| (row.clone(), committed.get(row).copied())).collect())
+    }
+
+    /// By the condition that names the row.
+    fn digests(&mut self, condition: &str) -> Result<HashMap<String, u64>, Failure> {
+        let (selector, mut digests) = (self.selector, HashMap::new());
+        self.for_each_row(&selector.bounds_and_rows(condition), |row| {
+            let (values, mut digest) = (row.unwrap(), DefaultHasher::new());
+            values.iter().for_each(|value| value.as_sql(true).hash(&mut digest));
+            let bound = values.into_iter().take(selector.bound_width()).map(KeyValue::from_sql).collect::<Option<_>>();
+            digests.insert(selector.at(&bound.ok_or(Failure::Misfit)?), digest.finish());
+            Ok(())
+        })?;
+        Ok(digests)
     }
 
     /// The driver's `query_drop` would also drop an error that comes after the first rows.
