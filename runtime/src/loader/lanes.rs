@@ -66,6 +66,12 @@ impl Mapped {
         Self { mapper, shed, target, lanes: RefCell::default() }
     }
 
+    /// What asks for a routed write's target to be there.
+    pub fn wanted(&self, link: &Link, write: &Write) -> Option<WantedSlice> {
+        let name = self.target.routed_name(&*link.sink, write.place.target.as_ref()?).ok()?;
+        Some(WantedSlice::new(link.name(), &self.target.epoch, &name, true))
+    }
+
     /// `is_new` means that the target has never had the row, and so is still in use even if someone has removed it.
     pub fn destination(&self, link: &Link, write: &Write, is_new: bool) -> Result<Destination, Problem> {
         if let Some(lane) = self.lanes.borrow().get(&write.place.target) {

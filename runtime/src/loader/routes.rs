@@ -37,6 +37,8 @@ pub struct Route {
     /// Records with a lower version are never needed.
     pub floor: u64,
     pub way: Way,
+    /// For a routed table that is stopped, what still tells which targets get new rows.
+    pub stopped: Option<Mapped>,
 }
 
 pub enum Way {
@@ -133,7 +135,7 @@ impl Routes {
         let Some(epoch) =
             self.epoch(&origin, number)?.map(|it| SinkEpoch::new(it, &link.spec)).filter(|it| !it.layout.skipped)
         else {
-            return Ok(Route { origin, epoch: number, floor: u64::MAX, way: skip() });
+            return Ok(Route { origin, epoch: number, floor: u64::MAX, way: skip(), stopped: None });
         };
         let since = link.feeds()?.iter().find(|feed| feed.source == origin.source).map(|feed| feed.since);
         let stopped = link.owed_for(&origin)?.iter().any(|owed| owed.skips(number));
@@ -147,7 +149,12 @@ impl Routes {
             Some(Prepared { traits, .. }) => self.way_into(Target { traits, ..Target::new(&*link.sink, &epoch) })?,
             None => Way::Wait,
         };
-        Ok(Route { origin, epoch: number, floor, way })
+        let mapped = || {
+            let mapper = Mapper::new(&*link.sink, &epoch, &Default::default(), HashKey::of(&link.config).ok()).ok()?;
+            Some(Mapped::new(mapper, Vec::new(), Target::new(&*link.sink, &epoch)))
+        };
+        let stopped = (stopped && epoch.is_routed()).then(mapped).flatten();
+        Ok(Route { origin, epoch: number, floor, way, stopped })
     }
 
     fn way_into(&self, target: Target) -> Result<Way, Problem> {

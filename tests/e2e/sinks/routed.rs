@@ -40,10 +40,9 @@ fn a_removed_target_returns_whole_for_a_new_row_or_a_recopy_and_other_rows_for_i
             (report.skipped_rows == 1 && report.removed_targets.contains(&rig.manifest.target("t_1"))).then_some(())
         })?;
     }
-    rig.db.execute("INSERT INTO t VALUES (9, 4, 0)")?;
-    wait_month(&rig, 4)?;
-    rig.db.execute("UPDATE t SET month = 3 WHERE id = 3")?;
-    (2..=3).try_for_each(|month| wait_month(&rig, month))?;
+    // The first of these to be read stops the table for a moment, and the others must count all the same.
+    rig.db.execute("BEGIN; INSERT INTO t VALUES (9, 4, 0), (10, 4, 0); UPDATE t SET month = 3 WHERE id = 9; COMMIT")?;
+    (2..=4).try_for_each(|month| wait_month(&rig, month))?;
     rig.wait_until_settled()?;
     verify_says(&rig.manifest, 0, "0 repaired; 4 skipped")?;
     assert!(rig.replicas("t_1").iter().all(|replica| replica.count().is_err()));

@@ -7,7 +7,13 @@ mod placement;
 mod removed;
 mod writes;
 
-use std::{collections::BTreeMap, hash::RandomState, rc::Rc, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    hash::RandomState,
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use rdkafka::{
     Message,
@@ -82,6 +88,8 @@ pub struct Intake {
     /// Rows that need following up, and that the state topic does not know of yet.
     noted: BTreeMap<(Origin, Need), Vec<Noted>>,
     skips: Skips,
+    /// By id, when a target was last asked for on behalf of a stopped table.
+    kept_in_use: BTreeMap<String, Instant>,
 }
 
 impl Intake {
@@ -108,6 +116,7 @@ impl Intake {
             hasher: RandomState::new(),
             noted: BTreeMap::new(),
             skips: Skips::default(),
+            kept_in_use: BTreeMap::new(),
         })
     }
 

@@ -3,7 +3,10 @@
 //! A write that finds its target gone is read again once the steward knows. It then either has the target made again,
 //! or is skipped and counted. Like any skip, that holds back its offset until a fresh view has confirmed it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use syncline_crds::report::Problem;
 
@@ -13,8 +16,10 @@ use crate::{
         batch::Provenance,
         entries::{Presence, Skipped, Slice, WantedSlice},
     },
-    log::state::Entry,
+    log::state::{Change, Entry},
 };
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 /// By slice and partition, the rows skipped since the last commit, and their highest version.
 pub type Skips = BTreeMap<(String, i32), (u64, u64)>;
@@ -47,6 +52,18 @@ impl Intake {
             }
         }
         Ok(())
+    }
+
+    /// For a new row that is skipped because its table is stopped. The copy that follows would not make its target.
+    pub(super) fn keep_in_use(&mut self, wanted: WantedSlice) -> Result<(), Problem> {
+        let id = wanted.id();
+        let is_recent = self.kept_in_use.get(&id).is_some_and(|at| at.elapsed() < ASK_AGAIN_AFTER);
+        let slice = Slice::id_of(&wanted.sink, &wanted.origin, &wanted.name);
+        if is_recent || self.link.state.get::<Slice>(&slice)?.is_none() {
+            return Ok(());
+        }
+        self.kept_in_use.insert(id, Instant::now());
+        self.link.writer.write_blocking(&[Change::put(&wanted)])
     }
 
     /// Whether the targets for which rows were skipped are still removed. If so, those rows are counted.

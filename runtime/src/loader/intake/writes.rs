@@ -17,7 +17,7 @@ use crate::{
         record::Envelope,
         state::{FollowUp, Need, Noted, Place},
     },
-    sink::{Change, Expansion, OwnDelete, Row},
+    sink::{Change, Expansion, OwnDelete, Row, Write},
 };
 
 struct Record<'a> {
@@ -25,6 +25,21 @@ struct Record<'a> {
     offset: i64,
     key: &'a [u8],
     envelope: Envelope<'a>,
+}
+
+impl Record<'_> {
+    fn change(&self) -> Change<'_> {
+        let Envelope { before, after, is_copied, stamp, .. } = &self.envelope;
+        let is_swept = *is_copied && stamp.reread.is_none();
+        Change { key: self.key, before: *before, after: *after, reread: stamp.reread, is_swept }
+    }
+
+    /// Whether the last of its writes is of a row that the target has not had before.
+    fn brings_new_row(&self, writes: &[Write]) -> bool {
+        let Envelope { before, after, is_copied, .. } = &self.envelope;
+        let changes_target = matches!(writes, [old, new] if old.place.target != new.place.target);
+        !is_copied && after.is_some() && (before.is_none() || changes_target)
+    }
 }
 
 impl Intake {
@@ -51,6 +66,13 @@ impl Intake {
             Way::Skip(_) => {
                 self.routes.note_skip(&route, version);
                 self.hold_offset(id, offset);
+                if let Some(mapped) = route.stopped.as_ref().filter(|_| !record.envelope.is_copied) {
+                    let writes = mapped.mapper.expand(&record.change(), &[]).writes;
+                    let new = writes.last().filter(|_| record.brings_new_row(&writes));
+                    new.and_then(|write| mapped.wanted(&self.link, write))
+                        .map(|it| self.keep_in_use(it))
+                        .transpose()?;
+                }
             }
             Way::Write(lane) => {
                 let row = Row { key, after: record.envelope.after, version, ..Row::default() };
@@ -68,21 +90,14 @@ impl Intake {
         mapped: &Mapped,
         outbox: &mut Outbox,
     ) -> Result<(), Problem> {
-        let (key, Envelope { before, after, is_copied, stamp, .. }) = (record.key, &record.envelope);
+        let (key, Envelope { after, is_copied, stamp, .. }) = (record.key, &record.envelope);
         // A copy is what brings shed columns back.
         let sheds =
             !mapped.shed.is_empty() && after.is_some() && !is_copied && outbox.pace.pressure() >= Pressure::Strained;
-        let change = Change {
-            key,
-            before: *before,
-            after: *after,
-            reread: stamp.reread,
-            is_swept: *is_copied && stamp.reread.is_none(),
-        };
-        let Expansion { writes, may_stray } = mapped.mapper.expand(&change, if sheds { &mapped.shed } else { &[] });
+        let Expansion { writes, may_stray } =
+            mapped.mapper.expand(&record.change(), if sheds { &mapped.shed } else { &[] });
         let mut lanes = Vec::with_capacity(writes.len());
-        let changes_target = matches!(&writes[..], [old, new] if old.place.target != new.place.target);
-        let is_new = !is_copied && after.is_some() && (before.is_none() || changes_target);
+        let is_new = record.brings_new_row(&writes);
         for write in &writes {
             match mapped.destination(&self.link, write, is_new)? {
                 Destination::Lane(lane) => lanes.push((write, lane)),

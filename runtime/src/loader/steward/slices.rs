@@ -95,9 +95,9 @@ impl Steward {
         for wanted in self.known.wanted_slices.clone() {
             let prepared =
                 self.known.prepared.get(&wanted.origin).filter(|it| !it.retired && it.target == wanted.template);
-            let epoch = prepared.and_then(|it| self.known.epoch(&it.origin, it.epoch)).filter(|it| {
-                !self.known.is_stopped(&it.origin) || self.presence(it, &wanted.name) == Presence::Removed
-            });
+            let epoch = prepared
+                .and_then(|it| self.known.epoch(&it.origin, it.epoch))
+                .filter(|it| !self.known.is_stopped(&it.origin) || self.presence(it, &wanted.name) != Presence::Absent);
             if let Some(epoch) = epoch.cloned() {
                 match self.prepare_slice(&wanted, &epoch).await {
                     Ok(true) => {}
@@ -119,15 +119,14 @@ impl Steward {
     async fn prepare_slice(&mut self, wanted: &WantedSlice, epoch: &SinkEpoch) -> Result<bool, Failure> {
         let presence = self.presence(epoch, &wanted.name);
         let is_answered = match presence {
-            Presence::Ready => !wanted.is_missed,
+            Presence::Ready => !wanted.is_missed && !self.known.is_stopped(&wanted.origin),
             Presence::Removed => !wanted.is_for_rows,
             Presence::Absent => wanted.is_missed,
         };
         if is_answered {
             return Ok(true);
         }
-        let (link, target, others) =
-            (self.link.clone(), self.target(epoch).named(&wanted.name), self.targets(epoch).len());
+        let (link, target) = (self.link.clone(), self.target(epoch).named(&wanted.name));
         let slice = |presence| {
             let WantedSlice { sink, origin, name, template, .. } = wanted.clone();
             Slice { sink, origin, name, template, presence }
@@ -147,11 +146,15 @@ impl Steward {
             }
             return Ok(true);
         }
+        if presence == Presence::Ready && (standing != Standing::Missing || !wanted.is_for_rows) {
+            return Ok(true);
+        }
         if standing == Standing::Missing && !wanted.is_for_rows {
             return Ok(self.known.put_slice(&link, slice(Presence::Absent)).await.map(|()| true)?);
         }
         let entry = link.spec.entry(&epoch.origin.database, &epoch.origin.table);
         let most = entry.and_then(|entry| entry.max_targets).unwrap_or(DEFAULT_MAX_TARGETS);
+        let others = self.targets(epoch).len();
         if others >= most as usize {
             let cause = format!(
                 "{} names more than {most} targets. Raise maxTargets, or route by a coarser value",
