@@ -10,6 +10,11 @@ imagePullSecrets: []
 # The namespaces whose pipelines are served. Empty means all, under a ClusterRole.
 watchNamespaces: []
 
+# Tells this cluster's pipelines from others of the same namespace and name on one Kafka, so each cluster needs its own.
+# The default is the uid of kube-system or, with watchNamespaces, of the operator's namespace. After a change, each
+# pipeline waits for the approval of a move.
+clusterName: ""
+
 crds:
   # The CRD is a template, so `helm upgrade` upgrades it. Uninstalling keeps it.
   install: true

@@ -53,7 +53,8 @@ fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>)
         "timeZone": spec.time_zone,
     });
     // The other approvals are the loaders', and must not restart a reader.
-    let approvals: Vec<_> = spec.approvals.iter().filter(|id| id.starts_with("merge-")).collect();
+    let approvals: Vec<_> =
+        spec.approvals.iter().filter(|id| id.starts_with("merge-") || id.starts_with("move-")).collect();
     if !approvals.is_empty() {
         seen["approvals"] = json!(approvals);
     }
@@ -99,13 +100,21 @@ pub fn verifier(pipeline: &SyncPipeline) -> String {
 
 pub fn loader(pipeline: &SyncPipeline, sink: &Sink) -> String {
     let spec = &pipeline.spec;
+    // Only readers create and change topics.
+    let kafka = Kafka {
+        partitions: None,
+        replication_factor: None,
+        retention: Kafka::DEFAULT_RETENTION,
+        topic_config: Default::default(),
+        ..spec.kafka.clone()
+    };
     let loader = Loader { replicas: None, autoscaling: None, pod: Default::default(), ..sink.loader.clone() };
     document(
         pipeline,
         json!({
             "sources": [],
             "tables": [],
-            "kafka": Kafka { partitions: None, ..spec.kafka.clone() },
+            "kafka": kafka,
             "sinks": [Sink { loader, suspend: false, ..sink.clone() }],
             "schemaChanges": spec.schema_changes,
             "recovery": spec.recovery,
@@ -134,7 +143,10 @@ fn named(source: &Source) -> Value {
 }
 
 fn document(pipeline: &SyncPipeline, spec: Value) -> String {
-    let metadata = json!({"name": pipeline.name_any(), "namespace": pipeline.namespace()});
+    let mut metadata = json!({"name": pipeline.name_any(), "namespace": pipeline.namespace()});
+    if let Some(cluster) = pipeline.annotations().get(CLUSTER) {
+        metadata["annotations"] = json!({CLUSTER: cluster});
+    }
     json!({"apiVersion": "syncline.dev/v1alpha1", "kind": "SyncPipeline", "metadata": metadata, "spec": spec})
         .to_string()
 }

@@ -19,6 +19,9 @@ pub struct Settings {
     /// A namespace to watch; the default is all
     #[arg(long = "watch-namespace")]
     pub namespaces: Vec<String>,
+    /// Tells this cluster's pipelines from others of the same name on one Kafka; the default is a namespace's uid
+    #[arg(long)]
+    pub cluster_name: Option<String>,
     /// Where /metrics and /healthz are served
     #[arg(long, default_value = "0.0.0.0:8080")]
     pub listen: SocketAddr,

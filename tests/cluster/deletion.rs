@@ -1,6 +1,6 @@
 //! What deleting a pipeline does to its topics.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use syncline_tests::*;
 
 use crate::pipeline::{Pipeline, ensure_has};
@@ -43,6 +43,28 @@ fn the_delete_policy_removes_the_topics_and_keeps_the_sinks_data() -> Result<()>
         Ok(())
     })?;
     pipeline.wait_until_equal()
+}
+
+#[test]
+fn a_pipeline_that_ran_in_another_cluster_is_refused_until_its_move_is_approved() -> Result<()> {
+    let mut pipeline = Pipeline::prepare(10)?;
+    pipeline.manifest = pipeline.manifest.clone().set("/metadata/namespace", &*pipeline.namespace.name);
+    let elsewhere = Syncline::start(&pipeline.manifest, &["run", "--cluster", "old"], &[])?;
+    pipeline.wait_until_equal()?;
+    pipeline.apply(|it| it.set("/spec/deletionPolicy", "Delete"))?;
+    pipeline.wait_for_condition("Stalled", "True", &["in cluster old"])?;
+    delete(&pipeline, "background")?;
+    pipeline.wait_for_event("TopicsDeleted")?;
+    assert_eq!(own_topics(&pipeline)?, 2);
+
+    pipeline.apply(|it| it)?;
+    let stalled = pipeline.wait_for_condition("Stalled", "True", &["in cluster old"])?;
+    let id = stalled["message"].as_str().and_then(|it| it.split(' ').find(|word| word.starts_with("move-")));
+    let id = id.context("the status names no approval")?;
+    drop(elsewhere);
+    pipeline.apply(|it| it.set("/spec/approvals", [id]))?;
+    pipeline.wait_until_ready()?;
+    pipeline.ensure_rows_flow()
 }
 
 #[test]

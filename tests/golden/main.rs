@@ -41,7 +41,10 @@ fn a_reader_writes_the_records_and_the_state_that_the_release_wrote() -> Result<
 fn loaders_send_the_requests_and_ask_for_the_approvals_that_the_release_did() -> Result<()> {
     let stage = Stage::new()?;
     let released = Recording::load(&stage)?;
-    stage.topics.restore(&released.records, &released.reader_state)?;
+    // Loaders wait for this claim, which an upgraded reader adds.
+    let home = r#"{"format":1,"entry":{"cluster":null,"process":null,"claim":"upgraded"}}"#;
+    let home = Entry { key: "home//".into(), value: Some(home.into()) };
+    stage.topics.restore(&released.records, &[released.reader_state, vec![home]].concat())?;
     let approvals = stage.run_loaders(&binary("syncline")?)?;
     ensure_asked(&released.approvals, &approvals)?;
     for (sink, tap) in &stage.taps {

@@ -49,6 +49,9 @@ spec:
           args:
             - {{ printf "--pods=%s" (toJson $pods) | quote }}
             - --lease-name={{ include "syncline.name" . }}
+            {{- with .Values.clusterName }}
+            - --cluster-name={{ . }}
+            {{- end }}
             {{- range .Values.watchNamespaces }}
             - --watch-namespace={{ . }}
             {{- end }}

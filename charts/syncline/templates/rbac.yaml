@@ -18,6 +18,13 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  {{- if and .Values.watchNamespaces (not .Values.clusterName) }}
+  # Its uid names the cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [{{ .Release.Namespace | quote }}]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -62,6 +69,13 @@ rules:
   - apiGroups: [syncline.dev]
     resources: [syncpipelines/finalizers]
     verbs: [update]
+  {{- if not (or $namespace $.Values.clusterName) }}
+  # Its uid names the cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

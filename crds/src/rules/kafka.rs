@@ -63,9 +63,11 @@ pub fn kafka() -> Rules {
         (
             "kafka.topicConfig",
             holds(
-                Some("!('unclean.leader.election.enable' in self)"),
-                |config| !has(config, "unclean.leader.election.enable"),
-                "remove unclean.leader.election.enable: it lets Kafka lose rows that it has acknowledged",
+                Some(
+                    "!('unclean.leader.election.enable' in self) || self['unclean.leader.election.enable'] == 'false'",
+                ),
+                |config| config.get("unclean.leader.election.enable").is_none_or(|value| value == "false"),
+                "unclean.leader.election.enable can only be \"false\": otherwise Kafka can lose rows that it has acknowledged",
             ),
         ),
         (

@@ -28,13 +28,14 @@ pub struct Kafka {
     /// Can be raised, never lowered. The default is set once: 16, or twice the most loaders if that is more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partitions: Option<u32>,
-    /// For topics that the pipeline creates. The default is 3, or the number of brokers if that is less.
+    /// The default is 3, or the number of brokers if that is less, counting those that are down. It can not be applied
+    /// to a topic that exists.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replication_factor: Option<u16>,
-    /// How long a data topic that the pipeline creates keeps records.
+    /// How long the data and dead-letter topics keep records. An edit is applied to them.
     #[serde(default = "a_week")]
     pub retention: Duration,
-    /// Further settings for a data topic that the pipeline creates, by their Kafka names.
+    /// Further settings for the data topic, by their Kafka names. An edit is applied to it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub topic_config: BTreeMap<String, String>,
     /// Turns TLS on; `{}` trusts the system's authorities.
@@ -45,8 +46,12 @@ pub struct Kafka {
     pub sasl: Option<Sasl>,
 }
 
+impl Kafka {
+    pub const DEFAULT_RETENTION: Duration = Duration::secs(7 * 24 * 3600);
+}
+
 fn a_week() -> Duration {
-    Duration::secs(7 * 24 * 3600)
+    Kafka::DEFAULT_RETENTION
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

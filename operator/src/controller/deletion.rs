@@ -26,7 +26,7 @@ pub async fn finalize(stored: &mut Stored, context: &Context) -> Result<(), Erro
         && stored.has_finalizer()
     {
         let settings = &context.settings;
-        let job = cleanup_job(pipeline, &settings.pods, settings.cleanup_deadline);
+        let job = cleanup_job(&context.in_cluster(pipeline.clone()), &settings.pods, settings.cleanup_deadline);
         let asked = pipeline.metadata.deletion_timestamp.as_ref().map_or(now(), |time| time.0);
         let topics = format!("the topics {} and {}", pipeline.topic(), pipeline.state_topic());
         let progress = clean_up(pipeline, &job, context).await.unwrap_or_else(|it| Cleanup::Pending(it.to_string()));

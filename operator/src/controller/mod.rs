@@ -15,17 +15,18 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use anyhow::Context as _;
 use futures::{FutureExt, Stream, StreamExt, future};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::core::DeserializeGuard;
 use kube::runtime::controller::Action;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{Predicate, WatchStreamExt, applier, predicates, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use syncline_crds::SyncPipeline;
+use syncline_crds::{SyncPipeline, view};
 
 use self::reconcile::Memory;
 use crate::Settings;
@@ -42,6 +43,7 @@ struct Context {
     client: Client,
     http: reqwest::Client,
     settings: Settings,
+    cluster: String,
     metrics: Arc<Metrics>,
     pipelines: Store<Watched>,
     deployments: Store<Deployment>,
@@ -63,13 +65,28 @@ fn failed(action: &'static str) -> impl FnOnce(kube::Error) -> Error {
 }
 
 pub async fn run(client: Client, settings: Settings, metrics: Arc<Metrics>) -> anyhow::Result<()> {
-    let http = poll::client()?;
+    let (http, cluster) = (poll::client()?, cluster_name(&client, &settings).await?);
+    tracing::info!(cluster, "serving pipelines");
     let mut scopes: Vec<_> = settings.namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
     if scopes.is_empty() {
         scopes.push(None);
     }
-    future::try_join_all(scopes.into_iter().map(|scope| watch(scope, &client, &http, &settings, &metrics))).await?;
+    future::try_join_all(scopes.into_iter().map(|scope| watch(scope, &client, &http, &settings, &cluster, &metrics)))
+        .await?;
     Ok(())
+}
+
+/// Kubernetes has no name for a cluster, so the uid of a namespace that outlives its pipelines stands for one.
+async fn cluster_name(client: &Client, settings: &Settings) -> anyhow::Result<String> {
+    if let Some(name) = &settings.cluster_name {
+        return Ok(name.clone());
+    }
+    // An operator for chosen namespaces has no right outside them and its own.
+    let name = if settings.namespaces.is_empty() { "kube-system" } else { client.default_namespace() };
+    let namespace = Api::<Namespace>::all(client.clone()).get(name).await.with_context(|| {
+        format!("reading namespace {name}, whose uid names this cluster: allow that, or set the chart's clusterName")
+    })?;
+    namespace.uid().context("a namespace has no uid")
 }
 
 async fn watch(
@@ -77,6 +94,7 @@ async fn watch(
     client: &Client,
     http: &reqwest::Client,
     settings: &Settings,
+    cluster: &str,
     metrics: &Arc<Metrics>,
 ) -> anyhow::Result<()> {
     let ours = watcher::Config::default().labels(&format!("{MANAGED_BY}={MANAGER}"));
@@ -92,6 +110,7 @@ async fn watch(
         client: client.clone(),
         http: http.clone(),
         settings: settings.clone(),
+        cluster: cluster.into(),
         metrics: metrics.clone(),
         pipelines: pipelines.clone(),
         deployments,
@@ -157,6 +176,12 @@ async fn pass(watched: Arc<Watched>, context: Arc<Context>) -> Result<Action, Er
 }
 
 impl Context {
+    /// The pipeline as its pods are to see it, whatever its own annotation says.
+    fn in_cluster(&self, mut pipeline: SyncPipeline) -> SyncPipeline {
+        pipeline.annotations_mut().insert(view::CLUSTER.into(), self.cluster.clone());
+        pipeline
+    }
+
     fn memories(&self) -> std::sync::MutexGuard<'_, HashMap<String, Memory>> {
         self.memories.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }

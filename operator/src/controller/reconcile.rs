@@ -44,7 +44,7 @@ pub async fn reconcile(watched: &Arc<Watched>, context: &Context, memory: &mut M
     }
     stored.set_finalizer(true, context).await?;
     match validated(&stored.object) {
-        Ok(pipeline) => run(&pipeline, stored, &mut memory.running, context).await,
+        Ok(pipeline) => run(&context.in_cluster(pipeline), stored, &mut memory.running, context).await,
         // The pods go on with the last valid spec.
         Err(message) => halt(stored, &Halt::Invalid(&message), context).await,
     }

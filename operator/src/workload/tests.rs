@@ -18,12 +18,15 @@ fn restarted(edited: &SyncPipeline) -> Vec<String> {
 
 #[test]
 fn an_edit_restarts_only_the_pods_that_it_concerns() {
-    let cases: [(&str, Value, &[&str]); 11] = [
+    let cases: [(&str, Value, &[&str]); 14] = [
         ("sinks/0/loader/replicas", json!(40), &[]),
         ("sinks/0/loader", json!({"autoscaling": {"maxReplicas": 30}}), &[]),
         ("sinks/0/suspend", json!(true), &[]),
         ("deletionPolicy", json!("Delete"), &[]),
         ("kafka/partitions", json!(20), &["reader"]),
+        ("kafka/retention", json!("30d"), &["reader"]),
+        ("kafka/topicConfig", json!({"segment.ms": "600000"}), &["reader"]),
+        ("approvals", json!(["move-1"]), &["reader", "loader"]),
         ("tables/0/from", json!("shop.a"), &["reader"]),
         ("sources/0/reader/pod/labels/team", json!("data"), &["reader"]),
         ("sinks/0/loader/batch/maxRows", json!(5), &["loader"]),
@@ -49,12 +52,14 @@ fn the_plugins_requests_reach_the_pods_that_act_on_them() {
 
 #[test]
 fn every_view_parses_and_gives_the_pipelines_names() {
-    let whole = pipeline(&[("sinks/0/loader/replicas", json!(20))]);
+    let mut whole = pipeline(&[("sinks/0/loader/replicas", json!(20))]);
+    whole.annotations_mut().insert(view::CLUSTER.into(), "east".into());
     let reader = view::reader(&whole, &whole.spec.sources[0], None);
-    let views = [reader, view::loader(&whole, &whole.spec.sinks[0]), view::cleanup(&whole)];
+    let views = [reader, view::loader(&whole, &whole.spec.sinks[0]), view::cleanup(&whole), view::verifier(&whole)];
     let views = views.map(|view| serde_json::from_str::<SyncPipeline>(&view).unwrap());
     for view in &views {
         assert_eq!((view.topic(), view.consumer_group("olap")), (whole.topic(), whole.consumer_group("olap")));
+        assert_eq!(view.annotations()[view::CLUSTER], "east");
     }
     assert_eq!(views[0].initial_partitions(), 40);
 }

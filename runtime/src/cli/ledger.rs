@@ -10,6 +10,7 @@ use crate::{
         Broker,
         state::{FollowUp, Need, StateView, StateWriter, Verified},
     },
+    reader::topics,
 };
 
 fn open(config: &Config) -> Result<StateView, Problem> {
@@ -19,7 +20,7 @@ fn open(config: &Config) -> Result<StateView, Problem> {
     }
     let state = StateView::open(config, broker)?;
     state.is_owned_by(&config.pipeline)?;
-    Ok(state)
+    topics::check_same_cluster(config).map(|()| state)
 }
 
 pub fn print_differences(config: &Config) -> Result<(), Problem> {

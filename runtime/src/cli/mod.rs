@@ -6,15 +6,16 @@ mod ledger;
 mod plan;
 mod serve;
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, process::ExitCode, sync::Arc};
 
-use clap::{Args, Parser};
-use syncline_crds::report::Problem;
+use clap::{Args, Parser, builder::NonEmptyStringValueParser};
+use syncline_crds::{report::Problem, view};
 use tracing_subscriber::EnvFilter;
 
 use self::serve::Parts;
 use crate::{
     config::{Folders, Manifest},
+    log::state::{PROCESS, process_id},
     reader::topics,
     verify,
 };
@@ -111,6 +112,9 @@ pub struct Input {
     /// Read other ConfigMaps from DIR/<name>/<key>, and follow changes to them
     #[arg(long, value_name = "DIR")]
     config_maps_dir: Option<PathBuf>,
+    /// Act as the pipeline in this cluster. One of the same name in any other is refused
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    cluster: Option<String>,
 }
 
 #[derive(Args)]
@@ -146,13 +150,16 @@ impl Command {
                 }
                 let sources = spec.sources.iter().map(|source| source.name.clone()).collect();
                 let sinks = spec.sinks.iter().filter(|sink| !sink.suspend).map(|sink| sink.name.clone()).collect();
-                serve::serve(&manifest, &Parts { sources, sinks }, listen.listen)?;
+                let process = process_id(&manifest.pipeline);
+                serve::serve(&manifest.annotated(PROCESS, process), &Parts { sources, sinks }, listen.listen)?;
             }
             Self::Check { input } => return check::check(&input.read_valid()?.resolve()),
             Self::Verify { input, options } => {
                 let manifest = input.read_valid()?;
                 manifest.find_sinks(&options.sinks)?;
-                let report = verify::verify(&manifest.resolve(), &options, async_runtime()?.handle())?;
+                let config = manifest.resolve();
+                topics::check_same_cluster(&config)?;
+                let report = verify::verify(&config, &options, async_runtime()?.handle())?;
                 println!("{report}");
                 // A Job that has recorded its findings has done its work.
                 return Ok(ExitCode::from(if options.record.is_some() { 0 } else { report.outcome().exit_code() }));
@@ -188,7 +195,11 @@ impl Input {
     /// A pod's file holds only the parts that concern it, and the operator has validated the whole.
     fn read(&self) -> Result<Manifest, Problem> {
         let (secrets, config_maps) = (self.secrets_dir.clone(), self.config_maps_dir.clone());
-        Manifest::read(&self.file, Folders { secrets, config_maps, ..Folders::default() })
+        let manifest = Manifest::read(&self.file, Folders { secrets, config_maps, ..Folders::default() })?;
+        Ok(match &self.cluster {
+            Some(cluster) => manifest.annotated(view::CLUSTER, cluster.clone()),
+            None => manifest,
+        })
     }
 
     fn read_valid(&self) -> Result<Manifest, Problem> {
@@ -204,6 +215,11 @@ impl Input {
 }
 
 impl Manifest {
+    fn annotated(mut self, name: &str, value: String) -> Self {
+        Arc::make_mut(&mut self.pipeline).metadata.annotations.get_or_insert_default().insert(name.into(), value);
+        self
+    }
+
     fn find_sinks(&self, wanted: &[String]) -> Result<(), Problem> {
         wanted.iter().try_for_each(|name| find("sink", name, self.pipeline.spec.sinks.iter().map(|sink| &sink.name)))
     }

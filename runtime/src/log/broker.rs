@@ -1,6 +1,6 @@
 //! Questions about topics. Every call blocks, for at most a few seconds.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use rdkafka::{
     Offset, TopicPartitionList,
@@ -12,7 +12,7 @@ use syncline_crds::report::Problem;
 use super::{
     TopicInfo,
     client::{self, Diagnosis, REQUEST_TIMEOUT},
-    describe,
+    native,
 };
 use crate::config::Config;
 
@@ -31,7 +31,7 @@ impl Broker {
     /// `None` if there is no such topic.
     pub fn describe(&self, topic: &str) -> Result<Option<TopicInfo>, Problem> {
         // A refused connection or login shows within a moment, and need not take the whole timeout.
-        let attempt = |timeout| describe::describe(self.consumer.client(), topic, timeout);
+        let attempt = |timeout| native::describe(self.consumer.client(), topic, timeout);
         let result = attempt(Duration::from_secs(2)).or_else(|code| {
             self.collect_failures();
             let is_slow = code == RDKafkaErrorCode::OperationTimedOut && !self.consumer.context().has_failure();
@@ -43,6 +43,30 @@ impl Broker {
     pub fn broker_count(&self, topic: &str) -> Result<usize, Problem> {
         let metadata = self.consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT);
         self.explained("list the brokers", metadata).map(|metadata| metadata.brokers().len())
+    }
+
+    /// The brokers that are up, and those that hold a replica of any topic that this user may see.
+    pub fn known_brokers(&self) -> Result<usize, Problem> {
+        let metadata = self.explained("list the topics", self.consumer.fetch_metadata(None, REQUEST_TIMEOUT))?;
+        let holders = metadata.topics().iter().flat_map(|topic| topic.partitions()).flat_map(|it| it.replicas());
+        Ok(metadata.brokers().iter().map(|broker| broker.id()).chain(holders.copied()).collect::<BTreeSet<_>>().len())
+    }
+
+    /// The fewest that any partition has. `None` if there is no such topic.
+    pub fn replicas(&self, topic: &str) -> Result<Option<usize>, Problem> {
+        if self.describe(topic)?.is_none() {
+            return Ok(None);
+        }
+        let metadata = self.consumer.fetch_metadata(Some(topic), REQUEST_TIMEOUT);
+        let metadata = self.explained(&format!("describe topic {topic}"), metadata)?;
+        let fewest = metadata.topics().iter().flat_map(|topic| topic.partitions()).map(|it| it.replicas().len()).min();
+        let unknown = || Problem::transient("TopicMissing", format!("not every broker knows topic {topic} yet"));
+        fewest.ok_or_else(unknown).map(Some)
+    }
+
+    pub fn has_members(&self, group: &str) -> Result<bool, Problem> {
+        let described = native::has_members(self.consumer.client(), group).map_err(KafkaError::AdminOp);
+        self.explained(&format!("describe group {group}"), described)
     }
 
     /// By partition, the offset that the next record will get.

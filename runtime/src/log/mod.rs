@@ -2,10 +2,10 @@
 
 mod broker;
 pub mod client;
-mod describe;
+pub mod native;
 pub mod record;
 pub mod state;
 mod token;
 
 pub use broker::{Broker, offsets_of, partition_list};
-pub use describe::TopicInfo;
+pub use native::{SettingChanges, TopicInfo};

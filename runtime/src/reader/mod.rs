@@ -128,9 +128,9 @@ impl Context<'_> {
         set_problem(&mut self.report.lock().topic_problem, self.topics.standing_problem.clone());
         while !self.stop.is_cancelled() {
             let revision = self.topics.state.revision::<Checkpoint>();
-            let measured = match self.topics.are_unchanged() {
+            let measured = match self.topics.are_unchanged(self.config) {
                 Ok(true) => lag.measure(self.config, self.topics),
-                Ok(false) => return tracing::info!("a topic was deleted, re-created or grown"),
+                Ok(false) => return tracing::info!("a topic was deleted, re-created, changed or claimed by another"),
                 Err(problem) => Err(problem),
             };
             let rest =

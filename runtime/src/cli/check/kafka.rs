@@ -1,8 +1,19 @@
 //! The brokers, and the pipeline's topics where they exist.
 
 use super::Findings;
-use crate::{config::Config, reader::topics};
+use crate::{
+    config::Config,
+    reader::topics::{self, Review},
+};
 
 pub(super) fn check_kafka(config: &Config) -> Findings {
-    Findings { problems: topics::check(config).err().into_iter().collect(), notes: Vec::new() }
+    let mut findings = Findings::default();
+    match topics::check(config) {
+        Ok(Review { changes, problems, notes, .. }) => {
+            findings.problems = problems;
+            findings.notes.extend(changes.iter().map(|change| format!("the reader will change {change}")).chain(notes));
+        }
+        Err(problem) => findings.problems.push(problem),
+    }
+    findings
 }

@@ -3,6 +3,7 @@
 //! A reader fences and writes, and a loader joins its group, only while the earliest `home` entry is their own.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use syncline_crds::{SyncPipeline, report::Problem, view};
 
@@ -10,6 +11,18 @@ use super::{Entry, StateView};
 
 /// The annotation, never stored, that tells one `syncline run` from another.
 pub const PROCESS: &str = "syncline.dev/process";
+
+/// The same for a restart on the same host with the same stores, which then need not wait for its dead loaders to time out.
+pub fn process_id(pipeline: &SyncPipeline) -> String {
+    let stores = pipeline.spec.sinks.iter().map(|sink| {
+        json!([sink.name, sink.doris, sink.elasticsearch, sink.redis, sink.clickhouse, sink.hbase]).to_string()
+    });
+    short_digest(&stores.chain(std::fs::read_to_string("/etc/hostname")).collect::<String>())
+}
+
+fn short_digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..5])
+}
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Home {
@@ -48,8 +61,8 @@ impl Home {
 
     /// The approval that moves the pipeline from here to the newcomer's cluster.
     pub fn move_id(&self, newcomer: &Self) -> String {
-        let digest = Sha256::digest(format!("{}/{}", self.claim, newcomer.cluster.as_deref().unwrap_or_default()));
-        format!("move-{}", hex::encode(&digest[..5]))
+        let cluster = newcomer.cluster.as_deref().unwrap_or_default();
+        format!("move-{}", short_digest(&format!("{}/{cluster}", self.claim)))
     }
 
     /// Fails with the reason `TopicOwned` if the pipeline is that of another cluster.
@@ -75,7 +88,7 @@ impl StateView {
     pub fn is_home_of(&self, pipeline: &SyncPipeline) -> Result<bool, Problem> {
         match self.list::<Home>("")?.first() {
             Some(home) => home.check_same_cluster(pipeline).map(|()| home.admits(&Home::of(pipeline))),
-            None => Ok(true),
+            None => Ok(false),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! calls [`StateView::sync`] also sees its epoch and every earlier barrier.
 
 mod entries;
+mod excerpt;
 mod follow_up;
 mod home;
 #[cfg(test)]
@@ -15,7 +16,7 @@ mod writer;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use syncline_crds::report::Problem;
 
-pub use self::{entries::*, follow_up::*, home::*, view::StateView, writer::StateWriter};
+pub use self::{entries::*, excerpt::Excerpt, follow_up::*, home::*, view::StateView, writer::StateWriter};
 
 /// Raised only together with a tested migration from every earlier format.
 pub const FORMAT: u32 = 1;
