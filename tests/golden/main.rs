@@ -45,12 +45,30 @@ fn loaders_send_the_requests_and_ask_for_the_approvals_that_the_release_did() ->
     let home = r#"{"format":1,"entry":{"cluster":null,"process":null,"claim":"upgraded"}}"#;
     let home = Entry { key: "home//".into(), value: Some(home.into()) };
     stage.topics.restore(&released.records, &[released.reader_state, vec![home]].concat())?;
-    let approvals = stage.run_loaders(&binary("syncline")?)?;
-    ensure_asked(&released.approvals, &approvals)?;
-    for (sink, tap) in &stage.taps {
-        requests::ensure_sent(&released.requests[sink], &tap.requests())?;
+    // Some requests follow the last barrier, such as those that end an index's first fill.
+    let approvals = stage.run_loaders(&binary("syncline")?, || {
+        for (sink, tap) in &stage.taps {
+            requests::ensure_sent(&released.requests[sink], &tap.requests())?;
+        }
+        ensure_written(&released.loader_state, &stage.topics.state_log()?)
+    })?;
+    ensure_asked(&released.approvals, &approvals)
+}
+
+#[test]
+fn the_comparisons_pass_an_addition_and_fail_a_changed_byte() {
+    let entry = |value: &str| [Entry { key: "epoch/a".into(), value: Some(value.into()) }];
+    let request = |value: &str| [format!("PUT /a HTTP/1.1\r\n\r\n{value}").into_bytes()];
+    let released = r#"{"digest":"ab12","key":["id"]}"#;
+    for (written, passes) in [
+        (r#"{"digest":"ab12","new":1,"key":["id"]}"#, true),
+        (r#"{"digest":"ab13","key":["id"]}"#, false),
+        (r#"{"digest":"ab12","keys":["id"]}"#, false),
+        (r#"{"digest":"ab12","key":[]}"#, false),
+    ] {
+        assert_eq!(ensure_written(&entry(released), &entry(written)).is_ok(), passes, "{written}");
+        assert_eq!(requests::ensure_sent(&request(released), &request(written)).is_ok(), passes, "{written}");
     }
-    ensure_written(&released.loader_state, &stage.topics.state_log()?)
 }
 
 #[test]

@@ -132,8 +132,8 @@ impl Stage {
         })
     }
 
-    /// Runs the loaders until they have done all that needs no approval. Gives the ids of what does.
-    pub fn run_loaders(&self, program: &Path) -> Result<Vec<String>> {
+    /// Runs the loaders until they have done all that needs no approval, and `also` holds. Gives the ids of what does.
+    pub fn run_loaders(&self, program: &Path, also: impl Fn() -> Result<()>) -> Result<Vec<String>> {
         let manifest = self.manifest_with_copies();
         let start = |sink| Syncline::start_program(program, &manifest, &["loader", "--sink", sink], &[]);
         let mut loaders = SINKS.into_iter().map(start).collect::<Result<Vec<_>>>()?;
@@ -144,7 +144,7 @@ impl Stage {
             for sink in SINKS {
                 ensure!(self.topics.committed(sink)? == ends, "sink {sink} has records to read");
             }
-            self.ensure_barriers_done().map(|()| approvals)
+            self.ensure_barriers_done().and_then(|()| also()).map(|()| approvals)
         })?;
         loaders.iter_mut().try_for_each(|loader| loader.daemon.terminate().map(drop))?;
         Ok(approvals)

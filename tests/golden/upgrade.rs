@@ -24,7 +24,7 @@ fn a_pipeline_takes_over_from_the_released_binary() -> Result<()> {
     let (program, stage) = (released_binary()?, Stage::new()?);
     stage.run_reader(&program)?;
     let reader_state = stage.topics.state_log()?;
-    let approvals = stage.run_loaders(&program)?;
+    let approvals = stage.run_loaders(&program, || Ok(()))?;
     Recording::save_if_asked(&stage, &reader_state, &approvals)?;
     resume(&stage, &approvals)
 }
