@@ -10,6 +10,7 @@ use std::{
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::{UserMessageFormatter, granit_parser::Parser};
 use syncline_crds::{Function, SecretKeyRef, SecretRef, SyncPipeline, report::Problem};
 
 /// The most that a manifest file may hold. Kubernetes stores no larger resource either.
@@ -162,7 +163,17 @@ pub(crate) fn read_text(file: &Path) -> Result<String, String> {
 pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
     // An excerpt of the file in an error could show a Secret's value.
     let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| format!("not valid YAML: {error}"))
+    let documents = serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|error| format!("not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter)))?;
+    // YAML takes the start of `filter: !row.hidden` for a tag, and what is left would let every row through.
+    let mut events = Parser::new_from_str(text).map_while(Result::ok);
+    match events.find(|(event, _)| event.tag().is_some_and(|tag| !tag.is_yaml_core_schema())) {
+        Some((_, span)) => {
+            let line = span.tag_start().unwrap_or(span.start).line();
+            Err(format!("at line {line}, a value begins with `!`, which YAML takes for a tag: put the value in quotes"))
+        }
+        None => Ok(documents),
+    }
 }
 
 fn missing_secret(SecretKeyRef { name, key }: &SecretKeyRef) -> Problem {
@@ -180,7 +191,11 @@ fn describe(path: &str, cause: &str) -> String {
     if [".password", ".apiKey", ".tls.key", ".hashKey", ".sessionToken"].iter().any(|field| path.ends_with(field)) {
         return format!("{path}: must refer to a Secret, as in {{secretKeyRef: {{name: NAME, key: KEY}}}}");
     }
-    format!("{path}: {cause}")
+    // YAML reads a column called `no` as false, and the zone +8 as a number.
+    let is_unquoted =
+        ["boolean", "integer", "floating point"].iter().any(|it| cause.starts_with(&format!("invalid type: {it}")));
+    let fix = if is_unquoted && cause.ends_with("expected a string") { ": put it in quotes" } else { "" };
+    format!("{path}: {cause}{fix}")
 }
 
 #[cfg(test)]
@@ -223,6 +238,15 @@ spec:
     fn a_misspelt_field_is_named_with_its_path() {
         let error = password(&PIPELINE.replace("tables:", "tabels:")).unwrap_err();
         assert!(error.starts_with("spec.tabels: unknown field `tabels`, expected one of"), "{error}");
+    }
+
+    #[test]
+    fn text_that_yaml_would_misread_is_refused() {
+        for field in ["filter: !row.hidden", "filter: ! (row.a || row.b)", "columns:\n        exclude: [no]"] {
+            let tables = format!("\n    - from: shop.t_order\n      {field}");
+            let error = password(&PIPELINE.replace(" [{from: shop.t_order}]", &tables)).unwrap_err();
+            assert!(error.ends_with("in quotes"), "{error}");
+        }
     }
 
     #[test]

@@ -160,7 +160,8 @@ fn tables() -> Rules {
         ("tables[].to", Check::Length(1, 255)),
         ("tables[].exclude", Check::Count(0, 256)),
         ("tables[].exclude[]", Check::Length(3, 129)),
-        ("tables[].exclude[]", holds(None, is_pattern, TABLE_FORM)),
+        ("tables[].exclude[]", exclusion()),
+        ("sinks[].tables[].exclude[]", exclusion()),
         ("tables[].key", Check::Count(0, 16)),
         ("tables[].key[]", Check::Length(1, 64)),
         ("recopy", Check::Count(0, 64)),
@@ -218,6 +219,20 @@ fn transforms() -> Rules {
 
 fn is_pattern(text: &Value) -> bool {
     text.as_str().and_then(crate::TablePattern::parse).is_some()
+}
+
+/// An exclusion may match no table, so one in SQL's or a regular expression's syntax would silently let its table out.
+fn exclusion() -> Check {
+    let is_plain = |text: &Value| {
+        let is_name = |name: &str| name.trim() == name && !name.contains(|it| "`'\"%,;|\\^[]?.".contains(it));
+        text.as_str().and_then(crate::TablePattern::parse).is_some_and(|it| is_name(it.database) && is_name(it.table))
+    };
+    holds(
+        None,
+        is_plain,
+        "write it as database.table, one to an item, with no quotes or spaces around the names. The only wildcard is *, \
+         which can also stand for punctuation in a name",
+    )
 }
 
 fn time_zone() -> Check {
