@@ -32,13 +32,13 @@ pub fn draft(name: &Value, config: &Value) -> Result<Draft, String> {
         "name": label(&prefix),
         "mysql": {
             "host": options.require("database.hostname")?,
-            "port": options.number("database.port"),
+            "port": options.number("database.port")?,
             "user": options.require("database.user")?,
             "password": draft.password(&mut options, "database.password", "mysql-password"),
             "tls": {"mode": options.convert("database.ssl.mode", tls_mode)},
         },
         "startFrom": options.convert("snapshot.mode", start),
-        "snapshot": {"parallelism": options.number("snapshot.max.threads")},
+        "snapshot": {"parallelism": options.number("snapshot.max.threads")?},
     });
     let history = ["schema.history.internal", "database.history"];
     draft.brokers = history.iter().find_map(|prefix| options.take(&format!("{prefix}.kafka.bootstrap.servers")));

@@ -25,13 +25,13 @@ pub fn draft(file: &Value) -> Result<Draft, String> {
         "name": label(&source.take("name").unwrap_or("mysql".into())),
         "mysql": {
             "host": source.require("hostname")?,
-            "port": source.number("port"),
+            "port": source.number("port")?,
             "user": source.require("username")?,
             "password": draft.password(&mut source, "password", "mysql-password"),
             "tls": {"mode": tls(&mut source)},
         },
         "startFrom": start(&mut source),
-        "snapshot": {"chunkRows": source.number("scan.incremental.snapshot.chunk.size")},
+        "snapshot": {"chunkRows": source.number("scan.incremental.snapshot.chunk.size")?},
     });
     let exclude = patterns("source.tables.exclude", &source.take("tables.exclude").unwrap_or_default())?;
     let tables = patterns("source.tables", &source.require("tables")?)?;

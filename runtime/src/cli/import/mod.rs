@@ -87,8 +87,9 @@ impl Options {
         Some(converted)
     }
 
-    fn number(&mut self, name: &str) -> Option<u32> {
-        self.convert(name, |it| it.parse().ok())
+    fn number(&mut self, name: &str) -> Result<Option<u32>, String> {
+        let number = self.take(name).map(|text| text.strip_suffix(".0").unwrap_or(&text).parse()).transpose();
+        number.map_err(|_| format!("{}{name} must be a whole number", self.section))
     }
 
     /// By the rest of their names.

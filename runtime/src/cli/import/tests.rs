@@ -53,6 +53,7 @@ fn what_is_not_known_to_be_harmless_is_refused_by_name() {
         ("snapshot.select.statement.overrides", "shop.users"),
         ("snapshot.include.collection.list", "shop.users"),
         ("snapshot.mode", "custom"),
+        ("database.port", "n/a"),
         ("skipped.operations", "u,d"),
         ("gtid.source.excludes", "a.*"),
         ("database.ssl.mode", "verify_full"),

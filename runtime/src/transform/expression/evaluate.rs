@@ -181,7 +181,8 @@ fn decide<'a>(decider: bool, truths: impl Iterator<Item = Result<bool, Stop>>) -
 impl Fold {
     fn over<'a>(&self, range: &(dyn Val + 'static), test: Option<&Node>, scope: &Scope<'_>) -> Result<Value<'a>, Stop> {
         let items = items(range)?;
-        scope.budget.work(items.len() * if as_list(range).is_some() { 1 } else { VALUE_BYTES * 16 })?;
+        // A map's keys have been sorted too.
+        scope.budget.work(items.len() * VALUE_BYTES * if as_list(range).is_some() { 1 } else { 16 })?;
         let passes =
             |item| scope.budget.iterate().and_then(|()| test.map_or(Ok(true), |it| it.truth(&scope.with(item))));
         if let Self::Until(decider) = self {
