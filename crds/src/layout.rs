@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Deletes, Mask, RedisValue, Sink, SinkTable, SyncPipelineSpec, TablePattern, spec::is_default};
+use crate::{
+    Deletes, Mask, RedisValue, Sink, SinkTable, SyncPipelineSpec, TablePattern, spec::is_default,
+    units::zone_for_layout,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -94,8 +97,12 @@ impl SyncPipelineSpec {
             lenient: entry.from.contains('*') && !(entry.columns.exclude.is_empty() && entry.columns.mask.is_empty()),
             hash_key: None,
             deletes: entry.deletes.unwrap_or(sink.deletes),
-            time_zone: self.time_zone.clone().filter(|_| has_template || sink.elasticsearch.is_some()),
-            stored_zone: sink.doris.as_ref().and_then(|doris| doris.time_zone.clone()),
+            time_zone: self
+                .time_zone
+                .as_deref()
+                .and_then(zone_for_layout)
+                .filter(|_| has_template || sink.elasticsearch.is_some()),
+            stored_zone: sink.doris.as_ref().and_then(|doris| zone_for_layout(doris.time_zone.as_deref()?)),
             revision: index.and_then(|index| index.revision),
             value: redis.map(|redis| redis.value).unwrap_or_default(),
             family: hbase.and_then(|hbase| hbase.family.clone()),
