@@ -4,7 +4,14 @@ use std::{collections::BTreeMap, process::ExitCode};
 
 use syncline_crds::{Source, SyncPipeline, report::Problem, view};
 
-use crate::{config::Config, log::Broker, reader::Capture, source::TableName, survey::Survey, transform::digest};
+use crate::{
+    config::Config,
+    log::Broker,
+    reader::{Capture, topics},
+    source::TableName,
+    survey::Survey,
+    transform::digest,
+};
 
 pub fn plan(new: &Config, old: &Config) -> ExitCode {
     let described = Broker::new(old).and_then(|broker| broker.describe(&old.pipeline.topic()));
@@ -17,6 +24,13 @@ pub fn plan(new: &Config, old: &Config) -> ExitCode {
     }
     let mut lines = pods(&new.pipeline, &old.pipeline);
     lines.extend(described.err().map(|problem| format!("unknown: the topic's partitions, since {problem}")));
+    match topics::plan(new) {
+        Ok(review) => {
+            lines.extend(review.changes.iter().map(|change| format!("change: {change}")));
+            lines.extend(review.problems.iter().map(|problem| format!("refused: {problem}")));
+        }
+        Err(problem) => lines.push(format!("unknown: the topics' settings, since {problem}")),
+    }
     for source in &new.pipeline.spec.sources {
         if let Err(problem) = tables(new, old, source, &mut lines) {
             lines.push(format!("unknown: the tables of source {}, since {problem}", source.name));
