@@ -113,8 +113,12 @@ fn a_second_run_into_another_store_waits_for_the_first_to_stop() -> Result<()> {
     let mut first = Syncline::run(&pair.manifests[0])?;
     pair.ensure_rows_reach_only_the_first_store()?;
     let second = Syncline::run(&pair.manifests[1])?;
-    wait_for_topic_problem(&second, "TopicInUse")?;
+    let with_own_state = Syncline::run(&pair.manifests[1].clone().set("/spec/kafka/stateTopic", unique("state")))?;
+    for process in [&second, &with_own_state] {
+        wait_for_topic_problem(process, "TopicInUse")?;
+    }
     pair.ensure_rows_reach_only_the_first_store()?;
+    drop(with_own_state);
 
     // Now it is an edit of the sink's address.
     first.daemon.terminate()?;
@@ -144,6 +148,14 @@ fn the_topics_of_an_earlier_release_are_neither_claimed_nor_deleted_while_its_lo
     ensure_ends(&["delete-topics"], &manifest, 1, &["waiting for the loaders"])?;
     let upgraded = Syncline::run(&manifest)?;
     wait_for_topic_problem(&upgraded, "TopicInUse")?;
+    // A group that two pipelines share is no obstacle while the other reads a topic of its own.
+    let other = unique("other");
+    kafka.create_topic(&other, 1, &[])?;
+    old_loader.subscribe(&[&other])?;
+    upgraded.wait_for("the reader to run", |reports| {
+        old_loader.poll(Duration::from_millis(100));
+        reports.readers[0].running.then_some(())
+    })?;
     drop(old_loader);
     pair.ensure_rows_reach_only_the_first_store()
 }

@@ -32,6 +32,12 @@ pub fn ensure_ends(arguments: &[&str], manifest: &Manifest, code: i32, words: &[
     Ok(())
 }
 
+fn ensure_planned(new: &Manifest, old: &Manifest, code: i32, words: &[&str]) -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, old.to_yaml())?;
+    ensure_ends(&["plan", "--from", &file.path().to_string_lossy()], new, code, words)
+}
+
 fn wait_for_setting(kafka: &Kafka, topic: &str, name: &str, value: &str) -> Result<()> {
     wait_until(PATIENCE, &format!("{topic} to have {name}={value}"), || {
         let found = kafka.topic_setting(topic, name)?;
@@ -67,6 +73,7 @@ fn an_edit_of_the_topics_settings_is_applied_or_is_said_to_be_impossible() -> Re
     })?;
 
     let change = format!("retention.ms of topic {topic}, from 2592000000 to {WEEK_IN_MILLISECONDS}");
+    ensure_planned(&old, &new, 0, &[&format!("change: {change}")])?;
     ensure_ends(&["check"], &old, 0, &[&change])?;
     assert_eq!(kafka.topic_setting(topic, "retention.ms")?, "2592000000");
 
@@ -75,6 +82,7 @@ fn an_edit_of_the_topics_settings_is_applied_or_is_said_to_be_impossible() -> Re
         ("replicationFactor", json!(3), "ReplicasCannotChange", "can't be applied"),
     ] {
         let impossible = new.clone().set(&format!("/spec/kafka/{field}"), value);
+        ensure_planned(&impossible, &new, 1, &["refused: ", words])?;
         ensure_ends(&["check"], &impossible, 1, &[words])?;
         reader.restart_with(&impossible)?;
         assert!(wait_for_topic_problem(&reader, reason)?.contains(words));
@@ -112,6 +120,10 @@ fn topics_that_exist_are_made_safe_once_the_acl_allows_it_and_keep_their_records
 
     reader.restart_with(&manifest.clone().set("/spec/kafka/topicConfig", json!({UNCLEAN: "false"})))?;
     wait_until_well(&reader)?;
+    let compacted = unique("compacted");
+    kafka.create_topic(&compacted, 4, &[("cleanup.policy", "compact")])?;
+    let unsecured = Manifest::new(&orders.database, kafka).table(Orders::TABLE);
+    ensure_ends(&["check"], &unsecured.set("/spec/kafka/topic", compacted), 1, &["is compacted"])?;
     let allowed = manifest.set("/spec/kafka/topicConfig", json!({UNCLEAN: "true"}));
     ensure_ends(&["check"], &allowed, 1, &["can only be \"false\""])
 }

@@ -64,8 +64,8 @@ impl Broker {
         fewest.ok_or_else(unknown).map(Some)
     }
 
-    pub fn has_members(&self, group: &str) -> Result<bool, Problem> {
-        let described = native::has_members(self.consumer.client(), group).map_err(KafkaError::AdminOp);
+    pub fn is_reading(&self, group: &str, topic: &str) -> Result<bool, Problem> {
+        let described = native::is_reading(self.consumer.client(), group, topic).map_err(KafkaError::AdminOp);
         self.explained(&format!("describe group {group}"), described)
     }
 

@@ -1,7 +1,12 @@
 //! The admin requests that only librdkafka's C interface gives.
 #![allow(unsafe_code)]
 
-use std::{collections::BTreeMap, ffi::CString, ptr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    ffi::{CStr, CString},
+    ptr, slice,
+    time::Duration,
+};
 
 use rdkafka::{
     ClientContext,
@@ -66,8 +71,10 @@ pub fn describe<C: ClientContext>(
     }
 }
 
+/// Whether a member of the group has partitions of the topic, or may be about to get some.
+///
 /// Asks only the group's coordinator, whereas the safe call needs every broker to answer.
-pub fn has_members<C: ClientContext>(client: &Client<C>, group: &str) -> Result<bool, Code> {
+pub fn is_reading<C: ClientContext>(client: &Client<C>, group: &str, topic: &str) -> Result<bool, Code> {
     let (name, operation) = (text(group)?, Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS);
     // SAFETY: as in `describe`.
     unsafe {
@@ -78,9 +85,18 @@ pub fn has_members<C: ClientContext>(client: &Client<C>, group: &str) -> Result<
         let group =
             first(|count| c::rd_kafka_DescribeConsumerGroups_result_groups(result, count)).ok_or(Code::BadMessage)?;
         match outcome(c::rd_kafka_error_code(c::rd_kafka_ConsumerGroupDescription_error(group))) {
-            Err(Code::GroupIdNotFound) => Ok(false),
-            other => other.map(|()| c::rd_kafka_ConsumerGroupDescription_member_count(group) > 0),
+            Err(Code::GroupIdNotFound) => return Ok(false),
+            other => other?,
         }
+        Ok((0..c::rd_kafka_ConsumerGroupDescription_member_count(group)).any(|index| {
+            let assignment =
+                c::rd_kafka_MemberDescription_assignment(c::rd_kafka_ConsumerGroupDescription_member(group, index));
+            let list = c::rd_kafka_MemberAssignment_partitions(assignment).as_ref().filter(|list| list.cnt > 0);
+            list.is_none_or(|list| {
+                let partitions = slice::from_raw_parts(list.elems, list.cnt as usize);
+                partitions.iter().any(|partition| CStr::from_ptr(partition.topic).to_bytes() == topic.as_bytes())
+            })
+        }))
     }
 }
 

@@ -12,8 +12,7 @@ use crate::log::state::{Change, Entry, Excerpt, Feed, Home, Owner, StateView, St
 /// Gives the state as it is once the claim holds.
 pub fn claim(admin: &Admin<'_>, state: &StateView) -> Result<Excerpt, Problem> {
     let (config, pipeline) = (admin.config, &admin.config.pipeline);
-    let is_new = !state.is_owned_by(pipeline)?;
-    if is_new {
+    if !state.is_owned_by(pipeline)? {
         StateWriter::new(config)?.write_blocking(&[Change::put(&Owner { pipeline: pipeline.identity() })])?;
         // Another pipeline may have claimed them at the same moment.
         state.sync()?;
@@ -26,10 +25,7 @@ pub fn claim(admin: &Admin<'_>, state: &StateView) -> Result<Excerpt, Problem> {
         Some(home) => check_may_take(admin, home)?,
         None => {}
     }
-    // Loaders of deleted topics may linger in the groups, and read nothing from new ones.
-    if !is_new || !homes.is_empty() {
-        check_idle(admin, &found)?;
-    }
+    check_idle(admin, &found)?;
     // Until the last of these, the holder stays the holder.
     let removal = |home: &Home| Change::remove::<Home>(&home.id());
     let losers = homes.iter().skip(1).map(removal);
@@ -59,11 +55,14 @@ pub fn check_may_take(admin: &Admin<'_>, home: &Home) -> Result<(), Problem> {
 /// release's.
 pub fn check_idle(admin: &Admin<'_>, found: &Excerpt) -> Result<(), Problem> {
     let pipeline = &admin.config.pipeline;
+    if admin.broker.describe(&pipeline.topic())?.is_none() {
+        return Ok(());
+    }
     let own: BTreeSet<_> = pipeline.spec.sinks.iter().map(|sink| sink.name.clone()).collect();
     let served: BTreeSet<_> = found.list::<Feed>()?.into_iter().map(|feed| feed.sink).collect();
     for sink in own.union(&served) {
         let group = pipeline.consumer_group(sink);
-        match admin.broker.has_members(&group) {
+        match admin.broker.is_reading(&group, &pipeline.topic()) {
             Ok(false) => {}
             // The group of a sink that this manifest lacks may have had another name.
             Err(problem) if problem.reason == "KafkaAccessDenied" && !own.contains(sink) => {}

@@ -4,7 +4,7 @@ use syncline_crds::report::Problem;
 
 use super::{
     Admin, Review, cannot_shrink, check_state_topic, claim, excerpt,
-    settings::{UNCLEAN, Wanted},
+    settings::{Role, UNCLEAN, Wanted},
 };
 use crate::{
     config::Config,
@@ -31,7 +31,7 @@ pub fn check(config: &Config) -> Result<Review, Problem> {
     }
     for wanted in Wanted::all(pipeline) {
         match admin.broker.replicas(wanted.topic())? {
-            Some(replicas) => review.problems.extend(risks(&admin, wanted.topic(), replicas)?),
+            Some(replicas) => review.problems.extend(risks(&admin, &wanted, replicas)?),
             None => review.problems.extend(admin.create(&wanted, true).err()),
         }
     }
@@ -43,9 +43,15 @@ pub fn check(config: &Config) -> Result<Review, Problem> {
     Ok(review)
 }
 
-fn risks(admin: &Admin<'_>, topic: &str, replicas: usize) -> Result<Vec<Problem>, Problem> {
-    let mut risks = Vec::new();
-    if admin.settings(topic)?.get(UNCLEAN).is_some_and(|value| value == "true") {
+fn risks(admin: &Admin<'_>, wanted: &Wanted, replicas: usize) -> Result<Vec<Problem>, Problem> {
+    let (topic, mut risks) = (wanted.topic(), Vec::new());
+    let live = admin.settings(topic)?;
+    if wanted.role == Role::Data && live.get("cleanup.policy").is_some_and(|policy| policy.contains("compact")) {
+        risks.push(format!(
+            "topic {topic} is compacted, which drops changes that a sink has not read: set its cleanup.policy to delete"
+        ));
+    }
+    if live.get(UNCLEAN).is_some_and(|value| value == "true") {
         risks.push(format!(
             "topic {topic} has {UNCLEAN}=true, under which Kafka can lose rows that it has acknowledged: set it to false, \
              as the reader tries to when it starts"
