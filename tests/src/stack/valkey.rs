@@ -26,7 +26,11 @@ impl Valkey {
 
     pub fn shared() -> Result<&'static Self> {
         static SHARED: OnceLock<Result<Valkey>> = OnceLock::new();
-        lazily(&SHARED, || Self::start(1, |_| Ok(String::new())))
+        lazily(&SHARED, Self::private)
+    }
+
+    pub fn private() -> Result<Self> {
+        Self::start(1, |_| Ok(String::new()))
     }
 
     pub fn cluster() -> Result<Self> {

@@ -6,6 +6,7 @@
 
 mod commands;
 mod connection;
+mod servers;
 
 use std::time::Duration;
 
@@ -70,16 +71,26 @@ impl Sink for Redis {
     }
 
     async fn survey(&self, target: &Target) -> Result<Standing, Failure> {
-        let exists = self.connection.query(cmd("EXISTS").arg(marker(target))).await?;
-        Ok(if exists { Standing::Ready } else { Standing::Missing })
+        let exists: bool = self.connection.query(cmd("EXISTS").arg(marker(target))).await?;
+        if !exists {
+            return Ok(Standing::Missing);
+        }
+        Ok(if servers::has_new(&self.connection, target).await? { Standing::Behind } else { Standing::Ready })
     }
 
     async fn prepare(&self, target: &Target) -> Result<bool, Failure> {
+        servers::note(&self.connection, target).await?;
+        if self.connection.query(cmd("EXISTS").arg(marker(target))).await? {
+            return Ok(true);
+        }
         self.connection.query(cmd("SET").arg(marker(target)).arg(1)).await.map(|()| true)
     }
 
     /// The marker notes the `ttl` that the keys were written with, from the first time that this is called.
     async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
+        if applies {
+            servers::note_first(&self.connection, target).await?;
+        }
         let wanted = format!("ttl={}", self.ttl.unwrap_or_default().as_millis());
         let noted: Option<String> = self.connection.query(cmd("GET").arg(marker(target))).await?;
         let Some(noted) = noted.filter(|noted| *noted != wanted) else { return Ok(Tuning::default()) };
@@ -107,6 +118,7 @@ impl Sink for Redis {
 
     async fn drop_target(&self, target: &Target, older_than: u64) -> Result<(), Failure> {
         self.sweep(target, older_than).await?;
+        servers::forget(&self.connection, target).await?;
         self.connection.query(cmd("DEL").arg(marker(target))).await
     }
 }
