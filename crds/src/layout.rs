@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Deletes, Mask, RedisValue, Sink, SinkTable, SyncPipelineSpec, TablePattern, spec::is_default,
+    Deletes, Mask, NameCase, RedisValue, Sink, SinkTable, SyncPipelineSpec, TablePattern, spec::is_default,
     units::zone_for_layout,
 };
 
@@ -54,14 +54,9 @@ pub struct Layout {
     pub family: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub salt_buckets: Option<u8>,
-}
-
-impl Sink {
-    /// The first entry of `tables` that matches.
-    pub fn entry(&self, database: &str, table: &str) -> Option<&SinkTable> {
-        let matches = |pattern: &String| TablePattern::parse(pattern).is_some_and(|it| it.matches(database, table));
-        self.tables.iter().find(|it| matches(&it.from) && !it.exclude.iter().any(matches))
-    }
+    /// How to find the sink's entry for the table, where comparing names exactly would find another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name_case: NameCase,
 }
 
 impl SyncPipelineSpec {
@@ -76,9 +71,10 @@ impl SyncPipelineSpec {
         self.tables.iter().flat_map(|table| &table.lookups).any(|lookup| lookup.source.as_deref() == Some(source))
     }
 
-    pub fn layout(&self, sink: &Sink, database: &str, table: &str) -> Layout {
+    pub fn layout(&self, sink: &Sink, case: NameCase, database: &str, table: &str) -> Layout {
         let all = SinkTable::default();
-        let Some(entry) = sink.entry(database, table).or(sink.tables.is_empty().then_some(&all)) else {
+        let own = sink.entry(case, database, table);
+        let Some(entry) = own.or(sink.tables.is_empty().then_some(&all)) else {
             return Layout { skipped: true, ..Layout::default() };
         };
         let (redis, hbase) = (sink.redis.as_ref(), sink.hbase.as_ref());
@@ -107,6 +103,7 @@ impl SyncPipelineSpec {
             value: redis.map(|redis| redis.value).unwrap_or_default(),
             family: hbase.and_then(|hbase| hbase.family.clone()),
             salt_buckets: hbase.and_then(|hbase| hbase.salt_buckets),
+            name_case: if own == sink.entry(NameCase::Exact, database, table) { NameCase::Exact } else { case },
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod definition;
 mod layout;
+mod matching;
 mod names;
 pub mod report;
 mod rules;
@@ -14,7 +15,7 @@ pub mod view;
 
 pub use definition::definition;
 pub use layout::Layout;
-pub use names::TablePattern;
+pub use matching::{NameCase, TableList, TablePattern};
 pub use spec::*;
 pub use status::*;
 pub use units::{ByteSize, Duration, time_zone};

@@ -1,7 +1,5 @@
 //! The names that follow from a manifest. Stored data is found by them, so they never change.
 
-use wildmatch::WildMatchPattern;
-
 use crate::{Sink, SyncPipeline, Table};
 
 const MIN_DEFAULT_PARTITIONS: u32 = 16;
@@ -51,39 +49,7 @@ impl SyncPipeline {
     }
 }
 
-/// `database.table`, where `*` stands for any run of characters.
-#[derive(Clone, Copy, Debug)]
-pub struct TablePattern<'a> {
-    pub database: &'a str,
-    pub table: &'a str,
-}
-
-impl<'a> TablePattern<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let (database, table) = text.split_once('.')?;
-        (!database.is_empty() && !table.is_empty()).then_some(Self { database, table })
-    }
-
-    pub fn matches(&self, database: &str, table: &str) -> bool {
-        self.matches_database(database) && glob(self.table, table)
-    }
-
-    pub fn matches_database(&self, database: &str) -> bool {
-        glob(self.database, database)
-    }
-}
-
-fn glob(pattern: &str, name: &str) -> bool {
-    // No MySQL name holds a NUL, so only `*` is special.
-    WildMatchPattern::<'*', '\0'>::new(pattern).matches(name)
-}
-
 impl Table {
-    pub fn captures(&self, database: &str, table: &str) -> bool {
-        let matches = |text: &String| TablePattern::parse(text).is_some_and(|it| it.matches(database, table));
-        matches(&self.from) && !self.exclude.iter().any(matches)
-    }
-
     pub fn target(&self, database: &str, table: &str) -> String {
         self.to.clone().unwrap_or_else(|| format!("{database}_{table}"))
     }

@@ -64,9 +64,9 @@ pub struct ReaderReport {
     pub table_problems: Vec<Problem>,
     /// Merges that wait for a person.
     pub pending_approvals: Vec<PendingApproval>,
-    /// The ids of the `spec.recopy` requests that this reader has taken, or found to name no table of its own.
+    /// The ids of the `spec.recopy` requests that this reader has taken.
     pub recopies: Vec<String>,
-    /// `<id> <pattern>` for each pattern of such a request that matches no table of this source.
+    /// `<id> <pattern>` for each pattern that keeps a request from being taken, since it matches no table.
     pub unmatched_recopies: Vec<String>,
     /// How many tables are captured.
     pub tables: u32,
@@ -83,7 +83,7 @@ pub struct ReaderReport {
     pub rows_per_second: f64,
     /// The part of `rows_per_second` that copies make up.
     pub copied_rows_per_second: f64,
-    /// Until MySQL may purge the binlog that the reader needs next. `None` if it keeps them for ever.
+    /// Until MySQL may purge the binlog that the reader needs next. `None` if that is unknown, or never.
     pub binlog_seconds_left: Option<u64>,
     /// What the last verification in a cluster has recorded.
     pub verification: Option<VerifyReport>,

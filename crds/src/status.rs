@@ -150,7 +150,7 @@ pub struct SourceStatus {
     pub rows_per_second: u64,
     /// The age of the binlog event last read; 0 at the binlog's end.
     pub behind_seconds: u64,
-    /// Until MySQL may purge the binlog that the reader needs next.
+    /// Until MySQL may purge the binlog that the reader needs next. Absent if that is unknown, or never.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub binlog_seconds_left: Option<u64>,
     /// There while tables are copied.
@@ -160,9 +160,9 @@ pub struct SourceStatus {
     pub problems: Vec<String>,
     /// Merges that wait for a person; the first 20.
     pub pending_approvals: Vec<Approval>,
-    /// The ids of the `spec.recopy` requests that the reader has taken, or found to name no table of its own.
+    /// The ids of the `spec.recopy` requests that the reader has taken.
     pub recopies: Vec<String>,
-    /// `<id> <pattern>` for each pattern of such a request that matches no table of this source.
+    /// `<id> <pattern>` for each pattern that keeps a request from being taken, since it matches no table.
     pub unmatched_recopies: Vec<String>,
 }
 

@@ -175,7 +175,7 @@ mod tests {
             ("spec/tables/0/exclude", json!(["shop.a "]), "or spaces"),
             ("spec/tables/0/exclude", json!(["shop.tmp_.*"]), "only wildcard is *"),
             ("spec/sinks/0/tables", json!([{"from": "*.*", "exclude": ["shop.tmp_%"]}]), "only wildcard is *"),
-            ("spec/tables", json!([{"from": "a.b"}, {"from": "a.b"}]), "the same `from`"),
+            ("spec/tables", json!([{"from": "a.b"}, {"from": "a.b"}]), "only the first entry"),
             ("spec/kafka/bootstrapServers", json!(["a:1,b:2"]), "one broker per item"),
             ("spec/kafka/topic", json!("__consumer_offsets"), "spec.kafka.topic: use letters"),
             ("spec/kafka/topicConfig", json!({"cleanup.policy": "compact"}), "remove cleanup.policy"),

@@ -39,7 +39,9 @@ fn status_shows_skipped_rows_and_a_stuck_table_and_recopy_brings_the_rows() -> R
     assert_eq!(status["topic"]["partitions"], 4);
 
     ensure_has(&refusal(run(&pipeline, "recopy", &["--sink", "search"]))?, &["no sink `search`", "has olap"])?;
-    run(&pipeline, "recopy", &["--sink", "olap"])?;
+    let table = |name: &str| format!("{}.{name}", pipeline.orders.database.name);
+    ensure_has(&refusal(run(&pipeline, "recopy", &["--table", &table("t_odrer")]))?, &["t_odrer` matches no table"])?;
+    run(&pipeline, "recopy", &["--sink", "olap", "--table", &table("t_order")])?;
     pipeline.wait_until_equal()?;
     assert_eq!(pipeline.namespace.get(&pipeline.object())?["metadata"]["generation"], 1);
 

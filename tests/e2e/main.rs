@@ -6,6 +6,7 @@ mod doris_double;
 mod expressions;
 mod flink_sql;
 mod harness;
+mod hiding;
 mod limits;
 mod managed;
 mod mistakes;

@@ -189,6 +189,20 @@ fn tables_that_the_binlog_leaves_out_are_named_and_copied_once_it_no_longer_does
 }
 
 #[test]
+fn a_list_in_one_binlog_do_db_option_is_noticed_by_the_writes_that_it_loses() -> Result<()> {
+    let server = MySql::start(MySqlOptions::default().flag("--binlog-do-db=shop,crm"))?;
+    let database = server.database_named("shop")?;
+    database.execute(&format!("{TABLE}; INSERT INTO t VALUES (1, 1)"))?;
+    let capture = Capture::all_of(&database)?;
+    wait_until(PATIENCE, "the reader to notice", || {
+        database.execute("UPDATE t SET n = n + 1")?;
+        let problems = capture.wait_for("the reader", |report| report.running)?.table_problems;
+        anyhow::ensure!(problems.iter().any(|it| it.message.contains("one database and no list")), "{problems:?}");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_server_that_has_left_its_replication_group_never_looks_well() -> Result<()> {
     let server = MySql::start(MySqlOptions::default())?;
     let (database, own) = (server.database()?, network::free_address()?);

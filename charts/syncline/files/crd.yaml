@@ -143,15 +143,17 @@ spec:
                     type: object
                   replicationFactor:
                     description: >-
-                      For topics that the pipeline creates. The default is 3, or the number of
-                      brokers if that is less.
+                      The default is 3, or the number of brokers if that is less, counting those that
+                      are down. It can not be applied to a topic that exists.
                     format: int64
                     maximum: 32
                     minimum: 1
                     type: integer
                   retention:
                     default: 7days
-                    description: How long a data topic that the pipeline creates keeps records.
+                    description: >-
+                      How long the data and dead-letter topics keep records. An edit is applied to
+                      them.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -382,8 +384,8 @@ spec:
                     additionalProperties:
                       type: string
                     description: >-
-                      Further settings for a data topic that the pipeline creates, by their Kafka
-                      names.
+                      Further settings for the data topic, by their Kafka names. An edit is applied
+                      to it.
                     maxProperties: 64
                     type: object
                     x-kubernetes-validations:
@@ -391,8 +393,8 @@ spec:
                       rule: "!('cleanup.policy' in self)"
                     - message: set kafka.retention in place of retention.ms
                       rule: "!('retention.ms' in self)"
-                    - message: "remove unclean.leader.election.enable: it lets Kafka lose rows that it has acknowledged"
-                      rule: "!('unclean.leader.election.enable' in self)"
+                    - message: "unclean.leader.election.enable can only be \"false\": otherwise Kafka can lose rows that it has acknowledged"
+                      rule: "!('unclean.leader.election.enable' in self) || self['unclean.leader.election.enable'] == 'false'"
                 required:
                 - bootstrapServers
                 type: object
@@ -2336,7 +2338,69 @@ spec:
                           description: How the connection is encrypted.
                           properties:
                             ca:
-                              description: The authority that signed the server's certificate, in PEM.
+                              description: >-
+                                The authority that signed the server's certificate, in PEM. No other is then
+                                trusted.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            cert:
+                              description: A client certificate in PEM, for an account that requires one.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            key:
+                              description: The client certificate's private key, in PEM.
                               properties:
                                 secretKeyRef:
                                   description: One key of a Secret in the pipeline's namespace.
@@ -2368,7 +2432,7 @@ spec:
                             mode:
                               description: >-
                                 As the MySQL client's `--ssl-mode`. The default is `VerifyIdentity` with a
-                                `ca`, and `Preferred` without.
+                                `ca`, `Required` with only a `cert`, and otherwise `Preferred`.
                               enum:
                               - Disabled
                               - Preferred
@@ -2377,6 +2441,9 @@ spec:
                               - VerifyIdentity
                               type: string
                           type: object
+                          x-kubernetes-validations:
+                          - message: give both cert and key
+                            rule: has(self.cert) == has(self.key)
                         user:
                           description: "`syncline check` names the privileges that it needs."
                           maxLength: 256
@@ -3181,9 +3248,7 @@ spec:
                 minItems: 1
                 type: array
               timeZone:
-                description: >-
-                  The zone that DATETIME values are in, such as `Asia/Shanghai`, for
-                  Elasticsearch's dates and for templates. The default is UTC.
+                description: "The zone that DATETIME values are in, for Elasticsearch's dates and for templates: a name such as `Asia/Shanghai`, or an offset such as `+08:00` or `GMT+8`. The default is UTC."
                 type: string
               verify:
                 description: >-
@@ -3455,6 +3520,11 @@ spec:
                       format: int64
                       minimum: 0.0
                       type: integer
+                    removedTargets:
+                      description: Routed targets that someone has removed; the first 20.
+                      items:
+                        type: string
+                      type: array
                     replicas:
                       description: "How many loaders the operator runs: never more than the topic has partitions."
                       format: int64
@@ -3470,6 +3540,11 @@ spec:
                       format: int64
                       minimum: 0.0
                       type: integer
+                    skippedRows:
+                      description: Rows that were not written because they belong in one of those targets.
+                      format: int64
+                      minimum: 0.0
+                      type: integer
                   type: object
                 type: array
               sources:
@@ -3482,7 +3557,9 @@ spec:
                       minimum: 0.0
                       type: integer
                     binlogSecondsLeft:
-                      description: Until MySQL may purge the binlog that the reader needs next.
+                      description: >-
+                        Until MySQL may purge the binlog that the reader needs next. Absent if that is
+                        unknown, or never.
                       format: int64
                       minimum: 0.0
                       type: integer
@@ -3492,11 +3569,28 @@ spec:
                     name:
                       description: The source's name.
                       type: string
+                    pendingApprovals:
+                      description: Merges that wait for a person; the first 20.
+                      items:
+                        properties:
+                          id:
+                            description: What to add to `spec.approvals`, or to give to `kubectl syncline approve`.
+                            type: string
+                          message:
+                            description: What would be done.
+                            type: string
+                        type: object
+                      type: array
                     position:
                       description: The position that Kafka has, in a form that `startFrom` takes.
                       type: string
                     problems:
                       description: What is wrong with the source, its tables or its reader; the first 20.
+                      items:
+                        type: string
+                      type: array
+                    recopies:
+                      description: The ids of the `spec.recopy` requests that the reader has taken.
                       items:
                         type: string
                       type: array
@@ -3556,6 +3650,11 @@ spec:
                       format: int64
                       minimum: 0.0
                       type: integer
+                    unmatchedRecopies:
+                      description: "`<id> <pattern>` for each pattern that keeps a request from being taken, since it matches no table."
+                      items:
+                        type: string
+                      type: array
                   type: object
                 type: array
               summary:

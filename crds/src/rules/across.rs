@@ -4,7 +4,7 @@ use super::{
     kafka::{STATE_TOPIC_IS_FIXED, TOPIC_IS_FIXED},
     sinks::KIND_IS_FIXED,
 };
-use crate::{Invalid, Mask, Sink, SyncPipeline, SyncPipelineSpec, TablePattern, template};
+use crate::{Invalid, Mask, NameCase, Sink, SyncPipeline, SyncPipelineSpec, TablePattern, same_column, template};
 
 #[derive(Default)]
 struct Found(Vec<Invalid>);
@@ -31,6 +31,7 @@ pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
             found.unless(spec.sinks.iter().any(|sink| sink.name == *name), format!("spec.recopy[{i}].sinks"), message);
         }
     }
+    shadowed_entries(spec, &mut found);
     lookups(spec, &mut found);
     for (i, sink) in spec.sinks.iter().enumerate() {
         let path = format!("spec.sinks[{i}]");
@@ -58,16 +59,30 @@ pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
     found.0
 }
 
+fn shadowed_entries(spec: &SyncPipelineSpec, found: &mut Found) {
+    for list in spec.table_lists() {
+        for (later, earlier) in list.shadowed() {
+            let (own, wider) = (&list.entries[later].from, &list.entries[earlier].from);
+            let message = format!(
+                "a table follows only the first entry that matches it, and `{wider}` comes before `{own}`: move this entry \
+                 above that one, or make the two into one"
+            );
+            found.0.push(Invalid { path: format!("{}[{later}]", list.path), message });
+        }
+    }
+}
+
 fn lookups(spec: &SyncPipelineSpec, found: &mut Found) {
     for (i, table) in spec.tables.iter().enumerate() {
         for (j, lookup) in table.lookups.iter().enumerate() {
             let path = format!("spec.tables[{i}].lookups[{j}]");
             let has_source = lookup.source.as_ref().is_none_or(|name| spec.sources.iter().any(|it| it.name == *name));
             found.unless(has_source, format!("{path}.source"), "name one of spec.sources");
-            let dimension = TablePattern::parse(&lookup.from)
-                .and_then(|name| spec.tables.iter().find(|it| it.captures(name.database, name.table)));
+            let dimensions = [NameCase::Exact, NameCase::Folded]
+                .map(|case| TablePattern::parse(&lookup.from).and_then(|it| spec.entry(case, it.database, it.table)));
             let is_hidden = |(own, theirs): (&String, &String)| {
-                table.columns.hides(own) || dimension.is_some_and(|it| it.columns.mask.contains_key(theirs))
+                let mut masked = dimensions.iter().flatten().flat_map(|it| it.columns.mask.keys());
+                table.columns.hides(own) || masked.any(|name| same_column(name, theirs))
             };
             let message = "the values of these columns pass through the state topic, so `columns` may not hide them: \
                            include them, and exclude or mask them in each sink's `tables`";

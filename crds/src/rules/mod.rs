@@ -116,6 +116,7 @@ fn sources() -> Rules {
             ),
         ),
         ("*.port", Check::Range(1, 65535)),
+        ("sources[].mysql.tls", client_certificate()),
         ("sources[].serverId", Check::Range(1, u32::MAX as u64)),
         ("sources[].transactionalId", Check::Length(1, 255)),
         ("sources[].startFrom", Check::Length(1, 16384)),
@@ -147,14 +148,6 @@ fn is_start(text: &str) -> bool {
 fn tables() -> Rules {
     vec![
         ("tables", Check::Count(1, 2000)),
-        (
-            "tables",
-            holds(
-                None,
-                |tables| crate::validate::repeated(tables, "from").is_none(),
-                "two entries have the same `from`, and a table follows only the first: remove one",
-            ),
-        ),
         ("tables[].from", Check::Length(3, 129)),
         ("tables[].from", matches(TABLE, TABLE_FORM)),
         ("tables[].to", Check::Length(1, 255)),

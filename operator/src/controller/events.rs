@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Resource, ResourceExt};
 use syncline_crds::report::Notice;
-use syncline_crds::{Stage, SyncPipelineStatus};
+use syncline_crds::{Approval, Stage, SyncPipelineStatus};
 
 use super::{Context, Watched};
 use crate::observation::Answer;
@@ -66,12 +66,21 @@ pub fn from_status(before: &SyncPipelineStatus, after: &SyncPipelineStatus) -> V
             news.push(News::normal(&step.reason, message));
         }
         let waited = was.map_or(&[][..], |was| &was.pending_approvals);
-        for approval in sink.pending_approvals.iter().filter(|it| waited.iter().all(|old| old.id != it.id)) {
-            let message = format!("sink {} waits for approval {}: {}", sink.name, approval.id, approval.message);
-            news.push(News { identity: Some(approval.id.clone()), ..News::warning("ApprovalPending", message) });
-        }
+        news.extend(new_approvals(&format!("sink {}", sink.name), waited, &sink.pending_approvals));
+    }
+    for source in &after.sources {
+        let waited = before.source(&source.name).map_or(&[][..], |was| &was.pending_approvals);
+        news.extend(new_approvals(&format!("source {}", source.name), waited, &source.pending_approvals));
     }
     news
+}
+
+fn new_approvals(part: &str, before: &[Approval], after: &[Approval]) -> Vec<News> {
+    let news = |Approval { id, message }: &Approval| News {
+        identity: Some(id.clone()),
+        ..News::warning("ApprovalPending", format!("{part} waits for approval {id}: {message}"))
+    };
+    after.iter().filter(|it| before.iter().all(|old| old.id != it.id)).map(news).collect()
 }
 
 /// Gives whether the API server has the Event. A failure is only logged: the status is what counts.

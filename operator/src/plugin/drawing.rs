@@ -94,6 +94,7 @@ impl Page {
                 ));
             }
         }
+        self.approvals(&status.pending_approvals);
         self.problems(&status.problems);
     }
 
@@ -161,10 +162,14 @@ impl Page {
                 self.detail(format!("the autoscaler holds: {cause}"));
             }
         }
-        for approval in &status.pending_approvals {
+        self.approvals(&status.pending_approvals);
+        self.problems(&status.problems);
+    }
+
+    fn approvals(&mut self, pending: &[syncline_crds::Approval]) {
+        for approval in pending {
             self.detail(format!("? waits for approval {}: {}", approval.id, approval.message));
         }
-        self.problems(&status.problems);
     }
 }
 

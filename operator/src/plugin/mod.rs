@@ -1,12 +1,13 @@
 //! `kubectl syncline`. It reads only the pipeline itself, so it works wherever `kubectl get` does.
 
 mod drawing;
+mod recopy;
 mod verify;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
@@ -16,7 +17,7 @@ use kube::{Api, Config, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use syncline_crds::{Recopy, SyncPipeline, TablePattern};
+use syncline_crds::{Recopy, SyncPipeline};
 
 use crate::requests;
 
@@ -72,7 +73,7 @@ enum Command {
         #[arg(long)]
         repair: bool,
     },
-    /// Lets sweeps or schema changes go ahead; `status` lists those that wait
+    /// Lets sweeps, schema changes or merges go ahead; `status` lists those that wait
     Approve {
         name: String,
         #[arg(required = true)]
@@ -117,16 +118,13 @@ impl Plugin {
                     sinks,
                     dead_letters,
                 };
-                check_recopy(&get(&api, &name).await?, &recopy)?;
-                append(&api, &name, requests::RECOPY, std::slice::from_ref(&recopy)).await?;
-                print(&format!(
-                    "asked for the re-copy {}; follow it with `kubectl syncline status {name}`\n",
-                    recopy.id
-                ))
+                recopy::ask(&api, &name, &recopy).await
             }
             Command::Approve { name, ids } => {
-                let sinks = get(&api, &name).await?.status.unwrap_or_default().sinks;
-                let pending: Vec<_> = sinks.iter().flat_map(|sink| &sink.pending_approvals).collect();
+                let status = get(&api, &name).await?.status.unwrap_or_default();
+                let of_sources = status.sources.iter().flat_map(|source| &source.pending_approvals);
+                let pending: Vec<_> =
+                    status.sinks.iter().flat_map(|sink| &sink.pending_approvals).chain(of_sources).collect();
                 let mut approved = String::new();
                 for id in &ids {
                     let Some(approval) = pending.iter().find(|approval| approval.id == *id) else {
@@ -179,28 +177,30 @@ fn print(text: &str) -> anyhow::Result<()> {
     Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
-fn check_recopy(pipeline: &SyncPipeline, recopy: &Recopy) -> anyhow::Result<()> {
-    for table in &recopy.tables {
-        let pattern = TablePattern::parse(table).with_context(|| format!("write `{table}` as database.table"))?;
-        let captured = pipeline.spec.tables.iter().any(|it| it.captures(pattern.database, pattern.table));
-        ensure!(captured || table.contains('*'), "the pipeline does not capture {table}: name one of spec.tables");
-    }
-    let known: Vec<_> = pipeline.spec.sinks.iter().map(|sink| sink.name.as_str()).collect();
-    for sink in &recopy.sinks {
-        ensure!(known.contains(&sink.as_str()), "there is no sink `{sink}`: the pipeline has {}", known.join(", "));
-    }
-    Ok(())
-}
-
 async fn append<T>(api: &Api<SyncPipeline>, name: &str, annotation: &str, new: &[T]) -> anyhow::Result<()>
 where
     T: Clone + Serialize + DeserializeOwned,
 {
+    edit(api, name, annotation, |list: &mut Vec<T>| {
+        list.drain(..list.len().saturating_sub(REQUESTS_KEPT));
+        list.extend_from_slice(new);
+    })
+    .await
+}
+
+async fn edit<T>(
+    api: &Api<SyncPipeline>,
+    name: &str,
+    annotation: &str,
+    change: impl Fn(&mut Vec<T>),
+) -> anyhow::Result<()>
+where
+    T: Serialize + DeserializeOwned,
+{
     for _ in 0..ATTEMPTS {
         let pipeline = get(api, name).await?;
         let mut list: Vec<T> = requests::read(&pipeline, annotation)?;
-        list.drain(..list.len().saturating_sub(REQUESTS_KEPT));
-        list.extend_from_slice(new);
+        change(&mut list);
         let annotations = json!({annotation: serde_json::to_string(&list)?});
         let patch = json!({"metadata": {"resourceVersion": pipeline.resource_version(), "annotations": annotations}});
         let params = PatchParams { field_manager: Some("kubectl-syncline".into()), ..PatchParams::default() };

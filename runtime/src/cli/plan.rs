@@ -2,15 +2,19 @@
 
 use std::{collections::BTreeMap, process::ExitCode};
 
-use syncline_crds::{Source, SyncPipeline, report::Problem, view};
+use syncline_crds::{Mask, NameCase, Source, SyncPipeline, report::Problem, view};
 
 use crate::{
     config::Config,
-    log::Broker,
-    reader::{Capture, topics},
+    log::{Broker, state::Epoch},
+    reader::{
+        Capture,
+        capture::{Captured, unmatched_entries, unmatched_patterns, unmatched_recopy},
+        topics,
+    },
     source::TableName,
-    survey::Survey,
-    transform::digest,
+    survey::{Known, Survey},
+    transform::{HashKey, digest},
 };
 
 pub fn plan(new: &Config, old: &Config) -> ExitCode {
@@ -22,7 +26,7 @@ pub fn plan(new: &Config, old: &Config) -> ExitCode {
         refused.iter().for_each(|rule| println!("refused: {rule}"));
         return ExitCode::FAILURE;
     }
-    let mut lines = pods(&new.pipeline, &old.pipeline);
+    let (mut lines, mut epochs) = (pods(&new.pipeline, &old.pipeline), Vec::new());
     lines.extend(described.err().map(|problem| format!("unknown: the topic's partitions, since {problem}")));
     match topics::plan(new) {
         Ok(review) => {
@@ -31,10 +35,28 @@ pub fn plan(new: &Config, old: &Config) -> ExitCode {
         }
         Err(problem) => lines.push(format!("unknown: the topics' settings, since {problem}")),
     }
-    for source in &new.pipeline.spec.sources {
-        if let Err(problem) = tables(new, old, source, &mut lines) {
-            lines.push(format!("unknown: the tables of source {}, since {problem}", source.name));
+    let (spec, mut known, mut captured) = (&new.pipeline.spec, Known::default(), Some(Vec::new()));
+    for source in &spec.sources {
+        match tables(new, old, source, &mut known, &mut epochs, &mut lines) {
+            Ok(names) => captured.iter_mut().for_each(|all| all.extend_from_slice(&names)),
+            Err(problem) => {
+                lines.push(format!("unknown: the tables of source {}, since {problem}", source.name));
+                captured = None;
+            }
         }
+    }
+    if let Some(captured) = &captured {
+        let mut unmatched = unmatched_entries(spec, captured);
+        for recopy in spec.recopy.iter().filter(|recopy| !old.pipeline.spec.recopy.contains(recopy)) {
+            unmatched
+                .extend(unmatched_patterns(recopy, captured).iter().map(|it| unmatched_recopy(recopy, it, captured)));
+        }
+        lines.extend(unmatched.iter().map(|problem| format!("refused: {problem}")));
+    }
+    lines.extend(crate::sources::removals(&new.pipeline.spec, &old.pipeline.spec));
+    match super::async_runtime() {
+        Ok(runtime) => lines.extend(runtime.block_on(crate::sink::options::plan(new, old, &epochs))),
+        Err(problem) => lines.push(format!("unknown: the sinks' targets, since {problem}")),
     }
     if lines.is_empty() {
         println!("No pod restarts, and no table is copied.");
@@ -76,61 +98,94 @@ fn pods(new: &SyncPipeline, old: &SyncPipeline) -> Vec<String> {
     changed.chain(stopped).chain(scaled).collect()
 }
 
-fn tables(new: &Config, old: &Config, source: &Source, lines: &mut Vec<String>) -> Result<(), Problem> {
+/// Gives the tables that the source would have.
+fn tables(
+    new: &Config,
+    old: &Config,
+    source: &Source,
+    known: &mut Known,
+    epochs: &mut Vec<Epoch>,
+    lines: &mut Vec<String>,
+) -> Result<Vec<Captured>, Problem> {
     let mut survey = Survey::new(new, source)?;
+    survey.known = std::mem::take(known);
+    let (case, names) = (survey.capture.1, survey.captured()?);
     let was_read = old.pipeline.spec.sources.iter().any(|it| it.name == source.name);
-    for name in survey.catalog.tables()? {
-        let origin = name.at(&source.name);
-        let before = Capture(&old.pipeline.spec).entry(&name).filter(|_| was_read);
-        let table = match survey.table(&name)? {
+    if !was_read && let Some(problem) = crate::sources::renaming(new, source, &mut survey.catalog) {
+        lines.push(format!("refused: {problem}"));
+    }
+    let entry_before = |name: &TableName| Capture(&old.pipeline.spec, case).entry(name).filter(|_| was_read);
+    for name in &names {
+        let table = match survey.table(name)? {
             Some(Ok(table)) => table,
-            Some(Err(problem)) => {
-                lines.push(format!("refused: {problem}"));
-                continue;
-            }
-            None => {
-                lines.extend(before.map(|_| format!("leave: table {origin}, whose targets stay as they are")));
+            other => {
+                lines.extend(other.and_then(Result::err).map(|problem| format!("refused: {problem}")));
                 continue;
             }
         };
-        let for_all = match before {
+        let origin = &table.epoch.origin;
+        lines.extend(table.withheld.iter().map(|problem| format!("refused: {problem}")));
+        if routes(&new.pipeline) != routes(&old.pipeline) {
+            lines.push(format!("table: {origin} -> {}", table.destination));
+        }
+        epochs.push(table.epoch.clone());
+        let for_all = match entry_before(name) {
             None => Some("it is newly captured"),
             Some(it) if it.target(&name.database, &name.table) != table.epoch.target => Some("its target changes"),
             Some(it) if it.key != table.entry.key => Some("its key changes"),
             Some(it) => (digest(old, it) != digest(new, table.entry)).then_some("its transform changes"),
         };
         for sink in &new.pipeline.spec.sinks {
-            if let Some(reason) = reason_to_copy(new, old, sink, &name, for_all)? {
-                let rows = survey.catalog.estimated_rows(&name)?;
+            if let Some(reason) = reason_to_copy(new, old, sink, (case, name), for_all) {
+                let rows = survey.catalog.estimated_rows(name)?;
                 lines.push(format!("copy: table {origin} into sink {}, about {rows} rows, since {reason}", sink.name));
             }
         }
     }
-    Ok(())
+    let mut left = survey.catalog.tables()?;
+    left.retain(|name| entry_before(name).is_some() && survey.capture.entry(name).is_none());
+    lines.extend(left.iter().map(|name| {
+        format!(
+            "leave: table {}, whose rows stay. In a merged target, their sweep is offered for approval",
+            name.at(&source.name)
+        )
+    }));
+    *known = survey.known;
+    Ok(names.into_iter().map(|name| (case, name)).collect())
+}
+
+/// All that decides which table goes to which target.
+fn routes(pipeline: &SyncPipeline) -> impl PartialEq {
+    let spec = &pipeline.spec;
+    let of_sinks = spec.sinks.iter().flat_map(|sink| &sink.tables).map(|it| (&it.from, &it.exclude, &it.to));
+    let entries: Vec<_> = spec.tables.iter().map(|it| (&it.from, &it.exclude, &it.to)).chain(of_sinks).collect();
+    (Vec::from_iter(spec.sources.iter().map(|source| &source.name)), entries)
 }
 
 fn reason_to_copy(
     new: &Config,
     old: &Config,
     sink: &syncline_crds::Sink,
-    name: &TableName,
+    (case, name): (NameCase, &TableName),
     for_all: Option<&'static str>,
-) -> Result<Option<&'static str>, Problem> {
-    let layout = |config| Capture::layouts(config, name).map(|mut all| all.remove(&sink.name).unwrap_or_default());
+) -> Option<&'static str> {
+    let layout = |config: &Config| {
+        let mut layout = Capture(&config.pipeline.spec, case).layouts(name).remove(&sink.name).unwrap_or_default();
+        let hashes = layout.mask.values().any(|mask| *mask == Mask::Hash);
+        layout.hash_key = HashKey::of(config).ok().filter(|_| hashes).map(|key| key.fingerprint());
+        layout
+    };
     let is_asked = new.pipeline.spec.recopy.iter().any(|it| {
-        let is_named = |pattern: &String| {
-            syncline_crds::TablePattern::parse(pattern).is_some_and(|it| it.matches(&name.database, &name.table))
-        };
         !it.dead_letters
             && old.pipeline.spec.recopy.iter().all(|done| done.id != it.id)
             && (it.sinks.is_empty() || it.sinks.contains(&sink.name))
-            && (it.tables.is_empty() || it.tables.iter().any(is_named))
+            && Capture(&new.pipeline.spec, case).is_named_by(it, name)
     });
-    Ok(match layout(new)? {
+    match layout(new) {
         layout if layout.skipped => None,
         _ if for_all.is_some() => for_all,
         _ if old.pipeline.spec.sinks.iter().all(|it| it.name != sink.name) => Some("the sink is new"),
-        after if after != layout(old)? => Some("the sink lays it out differently"),
+        after if after != layout(old) => Some("the sink lays it out differently"),
         _ => is_asked.then_some("spec.recopy asks for it"),
-    })
+    }
 }

@@ -78,7 +78,7 @@ impl Leftover {
 
     /// Whether the manifest, as it was then or as it is now, says that rows stay for good.
     pub fn is_kept(epoch: &SinkEpoch, sink: &syncline_crds::Sink) -> bool {
-        let entry = sink.entry(&epoch.origin.database, &epoch.origin.table);
+        let entry = epoch.entry(sink);
         [epoch.layout.deletes, entry.and_then(|it| it.deletes).unwrap_or(sink.deletes)].contains(&Deletes::Keep)
     }
 

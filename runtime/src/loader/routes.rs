@@ -172,7 +172,7 @@ impl Routes {
         }
         let mapper = Mapper::new(&*link.sink, epoch, &target.traits, key)
             .map_err(|cause| Problem::stalled("SinkRefused", cause))?;
-        let entry = link.spec.entry(&epoch.origin.database, &epoch.origin.table);
+        let entry = epoch.entry(&link.spec);
         let shed = entry.map(|entry| mapper.sheddable(&entry.columns.shed)).unwrap_or_default();
         Ok(match shed.is_empty() && mapper.is_needless(&*link.sink) {
             true => Way::Write(Lane::new(&*link.sink, &target)),

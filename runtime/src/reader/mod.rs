@@ -3,7 +3,7 @@
 //! Two loops run side by side. One keeps the topics and reports on them, even while MySQL is down. The other runs a
 //! [`Session`] from the last checkpoint, and after any failure starts a new one from there.
 
-mod capture;
+pub mod capture;
 mod checkpoint;
 mod copy;
 mod inbox;

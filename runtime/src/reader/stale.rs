@@ -32,14 +32,28 @@ impl Stale {
             return false;
         }
         for key in new {
-            let has_room =
-                |last: &Matching| last.columns == columns && last.after.is_none() && last.keys.len() < KEYS_PER_JOB;
+            let has_room = |last: &Matching| {
+                last.columns == columns && !last.zero_dates && last.after.is_none() && last.keys.len() < KEYS_PER_JOB
+            };
             match self.0.iter_mut().skip(1).next_back().filter(|last| has_room(last)) {
                 Some(last) => last.keys.push(key),
-                None => self.0.push_back(Matching { columns: columns.clone(), keys: vec![key], after: None }),
+                None => self.0.push_back(Matching {
+                    columns: columns.clone(),
+                    keys: vec![key],
+                    after: None,
+                    zero_dates: false,
+                }),
             }
         }
         true
+    }
+
+    /// Has the rows read again that hold the zero date in any of these columns.
+    pub fn add_zero_dates(&mut self, columns: Vec<String>) {
+        let scan = Matching { columns, keys: Vec::new(), after: None, zero_dates: true };
+        if !self.0.iter().skip(1).any(|waiting| *waiting == scan) {
+            self.0.push_back(scan);
+        }
     }
 
     /// The first's rows are done up to `end`, or else all of them.

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use syncline_crds::report::Problem;
+use syncline_crds::report::{PendingApproval, Problem};
 
 use super::{
     copy::{Order, Work},
@@ -69,6 +69,10 @@ pub struct Table {
     pub work: Stored<Work>,
     /// Why it can't be read at all. Its rows are passed over, and a copy is owed.
     pub problem: Option<Problem>,
+    /// Why some sinks skip it for now.
+    pub withheld: Vec<Problem>,
+    /// The merges that it waits for.
+    pub awaited: Vec<PendingApproval>,
     /// Why its last job failed.
     pub copy_problem: Option<Problem>,
     /// Nothing that failed is tried again before this.
@@ -99,6 +103,8 @@ impl Table {
             state: Stored::saved(state),
             work: Stored::saved(work),
             problem: None,
+            withheld: Vec::new(),
+            awaited: Vec::new(),
             copy_problem: None,
             retry_at: Instant::now(),
             held_problem: None,

@@ -82,6 +82,11 @@ impl SinkEpoch {
         }
     }
 
+    /// The entry of the sink's `tables` that the table follows.
+    pub fn entry<'a>(&self, sink: &'a syncline_crds::Sink) -> Option<&'a syncline_crds::SinkTable> {
+        sink.entry(self.layout.name_case, &self.origin.database, &self.origin.table)
+    }
+
     pub fn is_routed(&self) -> bool {
         self.routed_name.is_some()
     }

@@ -306,7 +306,7 @@ pub enum Dropped {
 fn expected_targets(pipeline: &SyncPipeline, sink: &syncline_crds::Sink) -> Vec<String> {
     let target = |table: &syncline_crds::Table| {
         let TablePattern { database, table: name } = TablePattern::parse(&table.from)?;
-        let layout = pipeline.spec.layout(sink, database, name);
+        let layout = pipeline.spec.layout(sink, Default::default(), database, name);
         (!layout.skipped && layout.to.is_none()).then(|| table.target(database, name))
     };
     let own = sink.tables.iter().filter_map(|entry| Some(entry.to.as_ref()?.split('{').next()?.to_owned()));

@@ -1,6 +1,6 @@
 //! Tables and their definitions as they are now, from `information_schema`.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use mysql::{Conn, prelude::Queryable};
 use syncline_crds::report::Problem;
@@ -9,7 +9,8 @@ use super::{
     Server, TableName,
     charset::{self, Charset},
     connect::error_code,
-    definition::{Definition, Encoding, Index, IndexPart},
+    definition::{Cascade, Definition, Encoding, Index, IndexPart},
+    details::Details,
     foreign_keys,
     server::{Head, QUERY_TIMEOUT},
 };
@@ -24,6 +25,7 @@ pub struct Catalog {
 pub struct Lookup {
     pub head: Head,
     pub found: Found,
+    pub details: Details,
 }
 
 pub enum Found {
@@ -60,8 +62,33 @@ impl Catalog {
     /// Every table on which the user has a privilege.
     pub fn tables(&mut self) -> Result<Vec<TableName>, Problem> {
         let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'";
-        let tables = self.connection()?.query_map(query, |(database, table)| TableName { database, table });
+        let case = self.server.name_case();
+        let tables =
+            self.connection()?.query_map(query, |(database, table)| TableName { database, table }.stored(case));
         tables.map_err(|error| self.server.explain(error))
+    }
+
+    /// Each table's columns among those of these names.
+    pub fn columns_named(&mut self, names: Vec<String>) -> Result<Vec<(TableName, String)>, Problem> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let query = format!(
+            "SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME FROM information_schema.COLUMNS WHERE COLUMN_NAME IN ({})",
+            vec!["?"; names.len()].join(",")
+        );
+        let case = self.server.name_case();
+        let column = |(database, table, column)| (TableName { database, table }.stored(case), column);
+        self.connection()?.exec_map(query, names, column).map_err(|error| self.server.explain(error))
+    }
+
+    /// By table, a number that tables with the same column names share.
+    pub fn column_checksums(&mut self) -> Result<HashMap<TableName, u64>, Problem> {
+        let query = "SELECT TABLE_SCHEMA, TABLE_NAME, SUM(CRC32(LOWER(COLUMN_NAME))) FROM information_schema.COLUMNS \
+                     GROUP BY TABLE_SCHEMA, TABLE_NAME";
+        let case = self.server.name_case();
+        let row = |(database, table, sum)| (TableName { database, table }.stored(case), sum);
+        self.connection()?.query_map(query, row).map(HashMap::from_iter).map_err(|error| self.server.explain(error))
     }
 
     /// From the table's statistics.
@@ -101,7 +128,9 @@ impl Catalog {
         let server = self.server.clone();
         // Like any SELECT's, the metadata lock that this transaction takes keeps DDL out until it ends.
         self.connection()?.query_drop("START TRANSACTION READ ONLY").map_err(|error| server.explain(error))?;
-        let lookup = Lookup { found: self.definition(table, key)?, head: server.head(self.connection()?)? };
+        let found = self.definition(table, key)?;
+        let details = Details::read(self.connection()?, table).map_err(|error| server.explain(error))?;
+        let lookup = Lookup { found, details, head: server.head(self.connection()?)? };
         self.connection()?.query_drop("COMMIT").map_err(|error| server.explain(error))?;
         Ok(lookup)
     }
@@ -146,7 +175,8 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
     let schema = Schema { columns, key };
     let cascades =
         if server.logs_cascades { Ok(Vec::new()) } else { foreign_keys::cascades(server, connection, table, &schema)? };
-    Ok(cascades.map_or_else(Found::Unreadable, |cascades| {
+    Ok(cascades.map_or_else(Found::Unreadable, |mut cascades: Vec<Cascade>| {
+        cascades.iter_mut().for_each(|cascade| cascade.parent = cascade.parent.stored(server.name_case()));
         Found::Readable(Definition { schema, encodings, index: Some(index), cascades })
     }))
 }
@@ -155,7 +185,7 @@ fn no_key(table: &TableName, key: &[String]) -> Problem {
     let message = if key.is_empty() {
         format!(
             "table {table} has no primary key and no NOT NULL unique key, so its rows can't be told apart. Exclude it, or add \
-             one: ALTER TABLE {} ADD COLUMN row_id BIGINT UNSIGNED AUTO_INCREMENT INVISIBLE PRIMARY KEY;",
+             one: ALTER TABLE {} ADD COLUMN row_id BIGINT UNSIGNED AUTO_INCREMENT /*!80023 INVISIBLE */ PRIMARY KEY;",
             table.quoted()
         )
     } else {

@@ -6,6 +6,7 @@ pub mod charset;
 mod connect;
 pub mod ddl;
 pub mod definition;
+pub mod details;
 mod foreign_keys;
 pub mod gtid;
 pub mod position;
@@ -19,6 +20,7 @@ pub mod start;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use syncline_crds::NameCase;
 
 pub use self::{
     connect::Connector,
@@ -40,12 +42,31 @@ impl TableName {
         Self { database: database.into(), table: table.into() }
     }
 
+    pub fn of(origin: &Origin) -> Self {
+        Self::new(&origin.database, &origin.table)
+    }
+
+    /// As a server that compares names so spells it.
+    pub fn stored(&self, case: NameCase) -> Self {
+        Self::new(case.stored(&self.database), case.stored(&self.table))
+    }
+
+    pub fn matches(&self, pattern: &str, case: NameCase) -> bool {
+        case.matches(pattern, &self.database, &self.table)
+    }
+
     pub fn at(&self, source: &str) -> Origin {
         Origin { source: source.into(), database: self.database.clone(), table: self.table.clone() }
     }
 
     pub fn quoted(&self) -> String {
         format!("{}.{}", quote(&self.database), quote(&self.table))
+    }
+}
+
+impl Server {
+    pub fn name_case(&self) -> NameCase {
+        if self.folds_names { NameCase::Folded } else { NameCase::Exact }
     }
 }
 

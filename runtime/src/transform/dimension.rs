@@ -110,7 +110,8 @@ impl Dimensions {
 
     /// Reads the dimension's definition as it is now, and gives its id.
     pub fn open(&mut self, config: &Config, source: &str, spec: &Lookup) -> Result<usize, Fault> {
-        let (table, catalog) = (table_of(spec), self.catalog(config, source)?);
+        let catalog = self.catalog(config, source)?;
+        let table = table_of(spec).stored(catalog.server.name_case());
         let definition = match catalog.definition(&table, &Vec::from_iter(spec.r#match.values().cloned()))? {
             Found::Readable(definition) => definition,
             Found::Missing => return Err(Fault::Invalid(format!("source {source} has no table {table}"))),

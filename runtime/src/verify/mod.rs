@@ -13,10 +13,7 @@ use std::{
 };
 
 use indicatif::{ProgressBar, ProgressStyle};
-use syncline_crds::{
-    TablePattern,
-    report::{Problem, VerifyReport},
-};
+use syncline_crds::report::{Problem, VerifyReport};
 use tokio::runtime::Handle;
 
 use self::{
@@ -99,17 +96,20 @@ impl<'a> Verifier<'a> {
         let (config, spec, options) = (self.config, &self.config.pipeline.spec, self.options);
         let chosen = spec.sinks.iter().filter(|sink| options.sinks.is_empty() || options.sinks.contains(&sink.name));
         let sinks: Vec<_> = chosen.map(|spec| Ok((spec, sink::open(config, spec)?))).collect::<Result<_, Problem>>()?;
-        let is_chosen = |name: &TableName| {
-            let mut patterns = options.tables.iter().filter_map(|text| TablePattern::parse(text));
-            options.tables.is_empty() || patterns.any(|it| it.matches(&name.database, &name.table))
-        };
-        let mut work = Vec::new();
+        let (mut work, mut unmatched) = (Vec::new(), options.tables.clone());
         for source in &spec.sources {
             let mut survey = Survey::new(config, source)?;
+            let case = survey.capture.1;
+            let is_chosen =
+                |name: &TableName| options.tables.is_empty() || options.tables.iter().any(|it| name.matches(it, case));
             for name in survey.captured()?.into_iter().filter(is_chosen) {
                 self.result.report.rows_estimate += survey.catalog.estimated_rows(&name)? * 2 * sinks.len() as u64;
+                unmatched.retain(|pattern| !name.matches(pattern, case));
                 work.push((source, name));
             }
+        }
+        if let Some(pattern) = unmatched.first() {
+            return Err(Problem::stalled("CouldNotTell", format!("no table matches `{pattern}`: check its spelling")));
         }
         if work.is_empty() || sinks.is_empty() {
             return Err(Problem::stalled("CouldNotTell", "no table matches, or there is no sink to compare it with"));
@@ -124,6 +124,7 @@ impl<'a> Verifier<'a> {
                         continue;
                     }
                 };
+                table.withheld.iter().for_each(|problem| self.cannot_tell(problem.message.clone()));
                 for (spec, sink) in &sinks {
                     self.bar.set_message(format!("{name} in {}", spec.name));
                     if let Err(problem) = self.compare(&mut survey, &table, (spec, &**sink), runtime) {

@@ -118,6 +118,7 @@ fn a_source_can_be_removed_and_come_back_but_not_be_renamed() -> Result<()> {
         pipeline.daemon.terminate()?;
         pipeline.restart_with(manifest).and_then(|()| then(&pipeline))
     };
+    is_refused(&renamed(&alone), &alone, &["can't be renamed"])?;
     roll_to(&renamed(&alone), &wait_refused_as_renamed)?;
 
     let server = MySql::private()?;

@@ -2,6 +2,7 @@
 
 mod access;
 mod adoption;
+mod choosing;
 mod conformance;
 mod doris;
 mod evolution;

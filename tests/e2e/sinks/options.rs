@@ -44,6 +44,8 @@ fn an_edit_is_applied_or_said_to_be_impossible() -> Result<()> {
     rig.set("/spec/sinks/0/elasticsearch/index/settings/number_of_shards", 3);
     rig.set("/spec/sinks/0/elasticsearch/index/mappings/properties/n", json!({"type": "keyword"}));
     rig.set("/spec/sinks/1/doris/table/buckets", 7);
+    is_refused(&rig.manifest, &possible, &["number_of_shards", "index.mappings", "table.buckets"])?;
+    assert_eq!(Syncline::check(&possible)?.code, Some(0));
     rig.roll(&mut pipeline)?;
     wait_not_applied(&pipeline, SEARCH, &["number_of_shards", "index.mappings"])?;
     wait_not_applied(&pipeline, OLAP, &["table.buckets"])?;

@@ -278,6 +278,14 @@ pub fn wait_approval(process: &Syncline, sink: &str, text: &str) -> Result<Pendi
     })
 }
 
+/// Requires that both `syncline check` and `syncline plan` refuse the edit, and say these things.
+pub fn is_refused(new: &Manifest, old: &Manifest, texts: &[&str]) -> Result<()> {
+    for Outcome { code, output } in [Syncline::check(new)?, super::shaping::plan(new, old)?] {
+        ensure!(code == Some(1) && texts.iter().all(|text| output.contains(text)), "exit code {code:?}: {output}");
+    }
+    Ok(())
+}
+
 /// Runs `syncline verify`, and requires this exit code and this text.
 pub fn verify_says(manifest: &Manifest, expected_code: i32, text: &str) -> Result<()> {
     let Outcome { code, output } = verify(manifest, &[])?;

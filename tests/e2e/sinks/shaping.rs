@@ -99,7 +99,7 @@ fn rows_enter_and_leave_a_filter_and_a_new_transform_copies_the_table() -> Resul
     wait_for_query(&rig.db, &format!("{query} < 14"), &rig.replicas("t"))
 }
 
-fn plan(new: &Manifest, old: &Manifest) -> Result<Outcome> {
+pub(super) fn plan(new: &Manifest, old: &Manifest) -> Result<Outcome> {
     let file = tempfile::NamedTempFile::new()?;
     std::fs::write(&file, old.to_yaml())?;
     Syncline::finish(&["plan", "--from", &file.path().to_string_lossy()], &new.to_yaml())
@@ -237,7 +237,7 @@ fn a_transform_follows_ddl_cascades_and_minimal_images_and_hides_throughout() ->
         INSERT INTO t SELECT id, id, id, 'hidden' FROM p";
     let rig =
         shaped(schema, json!({"filter": "row.n > 0", "columns": {"rename": {"parent": "owner"}, "exclude": ["pin"]}}))?;
-    let pipeline = rig.run()?;
+    let _pipeline = rig.run()?;
     let after = |change: &str, columns: &str| {
         rig.db.execute(change)?;
         wait_for_query(
@@ -253,11 +253,7 @@ fn a_transform_follows_ddl_cascades_and_minimal_images_and_hides_throughout() ->
         "n",
     )?;
     after("ALTER TABLE t ADD extra INT DEFAULT 5 FIRST; UPDATE t SET n = 1", "n, extra")?;
-    // Under a new name the column would no longer be left out.
-    rig.db.execute("ALTER TABLE t RENAME COLUMN pin TO code; UPDATE t SET n = 2")?;
-    pipeline
-        .wait_for("the table to be held", |it| format!("{:?}", it.readers).contains("no column pin").then_some(()))?;
-    after("ALTER TABLE t RENAME COLUMN code TO pin", "n, extra")?;
+    after("ALTER TABLE t RENAME COLUMN pin TO code; UPDATE t SET n = 2", "n, extra")?;
     assert!(!topic_text(&rig)?.contains("hidden"));
     Ok(())
 }

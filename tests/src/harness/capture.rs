@@ -99,6 +99,28 @@ impl Capture {
         Ok(self.records(table)?.iter().map(|record| record.op).collect())
     }
 
+    /// By table, the rows that its records and sweeps amount to.
+    pub fn swept_rows(&self) -> Result<HashMap<String, Vec<Row>>> {
+        let mut swept_below = HashMap::new();
+        for action in self.state()?.iter().map(|value| &value["entry"]["action"]) {
+            if let Some((table, version)) = action["origin"]["table"].as_str().zip(action["olderThan"].as_u64()) {
+                swept_below.entry(table.to_owned()).and_modify(|it| *it = version.max(*it)).or_insert(version);
+            }
+        }
+        let records = self.topic.records()?;
+        let mut in_order: Vec<_> = records.iter().collect();
+        in_order.sort_by_key(|record| record.version);
+        let latest: HashMap<_, _> = in_order.into_iter().map(|record| ((&record.table, &record.key), record)).collect();
+        let mut rows: HashMap<_, Vec<_>> = HashMap::new();
+        for record in
+            latest.into_values().filter(|it| swept_below.get(&it.table).is_none_or(|below| it.version > *below))
+        {
+            let row = record.after.as_ref().map(|after| serde_json::from_str::<Row>(after.get())).transpose()?;
+            rows.entry(record.table.clone()).or_default().extend(row);
+        }
+        Ok(rows)
+    }
+
     /// Every committed value in the state topic.
     pub fn state(&self) -> Result<Vec<Value>> {
         let consumer: BaseConsumer = Kafka::shared()?
@@ -135,27 +157,7 @@ impl Replica for SweptTable<'_> {
         Dialect::Record
     }
 
-    fn count(&self) -> Result<usize> {
-        Ok(self.latest()?.len())
-    }
-
     fn rows(&self) -> Result<Vec<Row>> {
-        self.latest()?
-            .into_iter()
-            .filter_map(|record| record.after)
-            .map(|after| Ok(serde_json::from_str(after.get())?))
-            .collect()
-    }
-}
-
-impl SweptTable<'_> {
-    fn latest(&self) -> Result<Vec<Record>> {
-        let state = self.capture.state()?;
-        let actions =
-            state.iter().map(|value| &value["entry"]["action"]).filter(|it| it["origin"]["table"] == self.table);
-        let swept_below = actions.filter_map(|action| action["olderThan"].as_u64()).max().unwrap_or(0);
-        let latest: HashMap<_, _> =
-            self.capture.records(self.table)?.into_iter().map(|it| (it.key.clone(), it)).collect();
-        Ok(latest.into_values().filter(|record| record.after.is_some() && record.version > swept_below).collect())
+        Ok(self.capture.swept_rows()?.remove(self.table).unwrap_or_default())
     }
 }

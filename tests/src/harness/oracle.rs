@@ -65,6 +65,10 @@ impl SourceTable {
         Ok(Self { columns, rows })
     }
 
+    pub fn named_rows(&self) -> impl Iterator<Item = crate::Row> {
+        self.rows.iter().map(|row| self.columns.iter().map(|it| it.name.clone()).zip(row.iter().cloned()).collect())
+    }
+
     /// Leaves a column out of comparisons.
     pub fn without(mut self, name: &str) -> Result<Self> {
         let index = self.columns.iter().position(|column| column.name == name).context("there is no such column")?;

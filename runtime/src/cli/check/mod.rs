@@ -12,10 +12,12 @@ use self::{kafka::check_kafka, server::check_server, sink::check_sink};
 use crate::{
     config::Config,
     log::state::Epoch,
-    reader::Capture,
+    reader::{
+        Capture,
+        capture::{Captured, unmatched_entries, unmatched_patterns, unmatched_recopy},
+    },
     schema::Origin,
-    source::TableName,
-    survey::{Survey, Surveyed},
+    survey::{Known, Survey, Surveyed},
 };
 
 #[derive(Default)]
@@ -28,7 +30,10 @@ struct Findings {
 /// The tables that the sources have, as far as they could be listed.
 #[derive(Default)]
 struct Tables {
-    names: Vec<TableName>,
+    names: Vec<Captured>,
+    /// A line for each, with its target.
+    listing: Vec<String>,
+    known: Known,
     epochs: Vec<Epoch>,
     by_target: HashMap<String, Origin>,
     sources_listed: usize,
@@ -45,9 +50,16 @@ pub fn check(config: &Config) -> Result<ExitCode, Problem> {
         problems += findings.print(&format!("source {}", source.name));
     }
     if tables.sources_listed == spec.sources.len() {
-        let unmatched = Findings { problems: Capture(spec).unmatched(tables.names.iter()), notes: Vec::new() };
+        let mut unmatched = Findings { problems: unmatched_entries(spec, &tables.names), notes: Vec::new() };
+        for recopy in &spec.recopy {
+            let mut patterns = unmatched_patterns(recopy, &tables.names);
+            patterns.retain(|_| !tables.known.is_taken(config, &recopy.id));
+            unmatched.problems.extend(patterns.iter().map(|pattern| unmatched_recopy(recopy, pattern, &tables.names)));
+        }
         problems += unmatched.print(&format!("tables ({} matched)", tables.names.len()));
     }
+    tables.listing.sort();
+    tables.listing.iter().for_each(|line| println!("ok   {line}"));
     problems += check_kafka(config).print("kafka");
     for sink in &spec.sinks {
         let mut findings = Findings::default();
@@ -75,8 +87,11 @@ impl Findings {
 }
 
 fn check_source(config: &Config, source: &Source, tables: &mut Tables, findings: &mut Findings) -> Result<(), Problem> {
-    let (mut survey, capture) = (Survey::new(config, source)?, Capture(&config.pipeline.spec));
+    let mut survey = Survey::new(config, source)?;
+    let capture = survey.capture;
+    survey.known = std::mem::take(&mut tables.known);
     check_server(config, &mut survey, findings)?;
+    findings.problems.extend(crate::sources::renaming(config, source, &mut survey.catalog));
     for name in survey.captured()? {
         match survey.table(&name)? {
             None => continue,
@@ -89,12 +104,14 @@ fn check_source(config: &Config, source: &Source, tables: &mut Tables, findings:
                 {
                     findings.problems.push(Capture::second_origin(origin, target, &first));
                 }
+                tables.listing.push(format!("table {origin} -> {}", table.destination));
+                findings.problems.extend(table.withheld);
                 tables.epochs.push(table.epoch);
             }
         }
-        tables.names.push(name);
+        tables.names.push((capture.1, name));
     }
-    tables.sources_listed += 1;
+    (tables.known, tables.sources_listed) = (survey.known, tables.sources_listed + 1);
     Ok(())
 }
 

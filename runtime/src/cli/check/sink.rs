@@ -6,7 +6,7 @@ use super::Findings;
 use crate::{
     config::Config,
     log::state::Epoch,
-    sink::{self, Failure, Mapper, Sink, SinkEpoch, Standing, Target},
+    sink::{self, Failure, Mapper, Sink, SinkEpoch, Standing, Target, Tuning},
     transform::HashKey,
 };
 
@@ -29,6 +29,10 @@ pub(super) async fn check_sink(
             Err(Failure::Refused(cause)) => findings.problems.push(Problem::stalled("SinkRefused", about(&cause))),
             Err(failure) => return Err(failure),
         }
+    }
+    for Tuning { changes, obstacles, .. } in sink::options::review(&*sink, spec, epochs).await? {
+        findings.notes.extend(changes.iter().map(|change| format!("Syncline will {change}")));
+        findings.problems.extend(obstacles.into_iter().map(|cause| Problem::stalled("OptionsNotApplied", cause)));
     }
     Ok(())
 }

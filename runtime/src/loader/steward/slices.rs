@@ -152,7 +152,7 @@ impl Steward {
         if standing == Standing::Missing && !wanted.is_for_rows {
             return Ok(self.known.put_slice(&link, slice(Presence::Absent)).await.map(|()| true)?);
         }
-        let entry = link.spec.entry(&epoch.origin.database, &epoch.origin.table);
+        let entry = epoch.entry(&link.spec);
         let most = entry.and_then(|entry| entry.max_targets).unwrap_or(DEFAULT_MAX_TARGETS);
         let others = self.targets(epoch).len();
         if others >= most as usize {

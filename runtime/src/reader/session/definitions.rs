@@ -10,7 +10,7 @@ use syncline_crds::report::Problem;
 
 use super::Session;
 use crate::{
-    log::state::{Action, Change, Current, Entry},
+    log::state::{Change, Current, Entry},
     reader::{
         copy::{Order, SNAPSHOT, Work},
         table::{Mapping, Table},
@@ -23,13 +23,15 @@ use crate::{
             table_map::{RawMap, TableMap},
         },
         catalog::Found,
-        ddl::{Alteration, Effect},
         definition::Definition,
+        start::StartFrom,
     },
 };
 
-const SCHEMA_CHANGED: &str = "SchemaChanged";
+pub(super) const SCHEMA_CHANGED: &str = "SchemaChanged";
 const MAX_IGNORED: usize = 100_000;
+/// So that reading them does not hold the binlog up.
+const DETAILS_AT_ONCE: usize = 10;
 
 impl Session<'_> {
     pub(super) fn table_names(&self) -> Vec<TableName> {
@@ -37,12 +39,10 @@ impl Session<'_> {
     }
 
     pub(super) fn capture_new_tables(&mut self, first_copy: Option<Order>) -> Result<(), Problem> {
-        for name in self.catalog.tables()? {
-            if !self.tables.contains_key(&name) {
-                self.capture_table(&name, first_copy.clone())?;
-            }
-        }
-        Ok(())
+        let mut names = self.catalog.tables()?;
+        names.retain(|name| !self.tables.contains_key(name) && self.capture.entry(name).is_some());
+        self.capture.sort_for_joining(&mut names, &mut self.catalog)?;
+        names.iter().try_for_each(|name| self.capture_table(name, first_copy.clone()))
     }
 
     /// Starts to follow a table, if the manifest asks for it.
@@ -54,18 +54,7 @@ impl Session<'_> {
             self.ignored.insert(name.clone());
             return Ok(());
         };
-        let state = TableState {
-            origin: name.at(&self.checkpoint.source),
-            target: entry.target(&name.database, &name.table),
-            merged: false,
-            chosen_key: entry.key.clone(),
-            defined: None,
-            is_settled: false,
-            dropped_columns: Default::default(),
-            shape: None,
-            layouts: Default::default(),
-        };
-        let mut table = Table::new(state, Work::default());
+        let mut table = Table::new(TableState::new(name.at(&self.checkpoint.source), entry), Work::default());
         table.state.edit();
         if let Some(order) = first_copy {
             table.work.edit().order(order);
@@ -83,86 +72,6 @@ impl Session<'_> {
                 self.output.change(change);
             }
         }
-    }
-
-    pub(super) fn apply_ddl(&mut self, effect: &Effect) -> Result<(), Problem> {
-        match effect {
-            Effect::Create(name) | Effect::Replace(name) if !self.tables.contains_key(name) => {
-                self.capture_table(name, Some(Order::for_all(SNAPSHOT)))?;
-            }
-            Effect::Create(name) if !self.tables[name].state.is_settled => drop(self.refresh(name, true)?),
-            Effect::Create(_) => {}
-            Effect::Replace(name) => {
-                self.recopy(name, "TableReplaced");
-                self.refresh(name, true)?;
-            }
-            Effect::Alter(name, alteration) => self.alter(name, alteration)?,
-            Effect::Truncate(name) => self.sweep_all(name, "Truncated")?,
-            Effect::Drop { table, renamed_to } => self.drop_table(table, renamed_to.as_ref())?,
-            Effect::DropDatabase(database) => {
-                for name in self.table_names().iter().filter(|name| name.database == *database) {
-                    self.drop_table(name, None)?;
-                }
-            }
-        }
-        for child in self.parents.children_touched_by(effect) {
-            self.refresh(&child, false)?;
-        }
-        self.find_parents();
-        Ok(())
-    }
-
-    fn alter(&mut self, name: &TableName, alteration: &Alteration) -> Result<(), Problem> {
-        let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
-        let dropped_columns = &mut table.state.edit().dropped_columns;
-        dropped_columns.extend(alteration.dropped.iter().cloned());
-        let readded = alteration.added.iter().filter(|column| dropped_columns.remove(*column)).count();
-        let was_settled = table.state.is_settled;
-        if alteration.needs_comparing {
-            // The key's collation, and with it the meaning of a range, may be what changed.
-            table.work.edit().start_over();
-        }
-        let is_compared = self.refresh(name, alteration.touches_columns)? && was_settled;
-        if alteration.rewrites_rows || readded > 0 || (alteration.needs_comparing && !is_compared) {
-            self.recopy(name, SCHEMA_CHANGED);
-        }
-        Ok(())
-    }
-
-    pub(super) fn recopy(&mut self, name: &TableName, reason: &str) {
-        let Some(table) = self.tables.get_mut(name) else { return };
-        table.work.edit().start_over();
-        table.jobs.abandon();
-        if table.owe_copy(reason) {
-            self.announce(
-                false,
-                reason,
-                format!("table {name} is copied again, since its rows may have changed with no row events"),
-            );
-        }
-    }
-
-    fn sweep_all(&mut self, name: &TableName, reason: &str) -> Result<(), Problem> {
-        let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
-        table.jobs.abandon();
-        let Some(epoch) = table.epoch() else { return Ok(()) };
-        let (origin, older_than) = (table.state.origin.clone(), self.output.reserve_version());
-        self.raise_barrier(Vec::new(), Action::Sweep { origin, epoch, older_than, reason: reason.into() })
-    }
-
-    fn drop_table(&mut self, name: &TableName, renamed_to: Option<&TableName>) -> Result<(), Problem> {
-        let Some(table) = self.tables.get(name) else { return Ok(()) };
-        let (origin, epoch) = (table.state.origin.clone(), table.epoch());
-        let new_target = renamed_to.and_then(|to| Some(self.capture.entry(to)?.target(&to.database, &to.table)));
-        if new_target.as_ref() == Some(&table.state.target) {
-            // Its rows come back under the new name, and would be in the target twice.
-            self.sweep_all(name, "Renamed")?;
-        } else if let Some(epoch) = epoch {
-            self.raise_barrier(Vec::new(), Action::Drop { origin, epoch })?;
-            self.announce(false, "TableDropped", format!("table {name} was dropped or renamed"));
-        }
-        self.release(name);
-        Ok(())
     }
 
     /// Takes the catalog's definition if it is the one in force here, and says whether it was. `is_outdated` means
@@ -186,10 +95,25 @@ impl Session<'_> {
         }
         match lookup.found {
             Found::Readable(mut definition) => {
+                // A foreign key follows its parent through a rename, so the catalog may be ahead of us there too.
+                let known = table.definition().into_iter().flat_map(|old| &old.cascades);
+                let left = known.filter(|old| {
+                    self.lookahead.redefines(&old.parent)
+                        && definition.cascades.iter().all(|new| new.parent != old.parent)
+                });
+                let left: Vec<_> = left.cloned().collect();
+                definition.cascades.extend(left);
                 let moved_on =
                     definition.cascades.iter_mut().filter(|cascade| self.lookahead.redefines(&cascade.parent));
                 moved_on.for_each(|cascade| cascade.forget_parent_columns());
+                let old = table.state.details.as_ref().zip(table.definition());
+                let changes_rows =
+                    old.is_some_and(|(details, old)| details.changes_rows_into(old, &lookup.details, &definition));
+                table.state.edit().details = Some(lookup.details);
                 self.adopt(name, definition)?;
+                if changes_rows {
+                    self.recopy(name, SCHEMA_CHANGED);
+                }
             }
             Found::Unreadable(problem) => self.stop_table(name, problem),
             Found::Missing => self.drop_table(name, None)?,
@@ -211,18 +135,16 @@ impl Session<'_> {
     pub(super) fn adopt(&mut self, name: &TableName, definition: Definition) -> Result<(), Problem> {
         let Some(table) = self.tables.get(name) else { return Ok(()) };
         let old = table.definition().cloned();
-        let merged = if old.is_some() { Ok(table.state.merged) } else { self.join_target(&table.state)? };
-        let (merged, shaping) = match (merged, self.shaping(name, &definition)?) {
-            (Ok(merged), Ok(shaping)) => (merged, shaping),
-            (Err(problem), _) | (_, Err(problem)) => {
+        let shaping = match self.shaping(name, &definition)? {
+            Ok(shaping) => shaping,
+            Err(problem) => {
                 self.stop_table(name, problem);
                 return Ok(());
             }
         };
         let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
         table.problem = None;
-        let state = table.state.edit();
-        (state.merged, state.is_settled) = (merged, definition.index.is_some());
+        table.state.edit().is_settled = definition.index.is_some();
         if old.as_ref().is_some_and(|old| definition.index.is_some() && old.index != definition.index) {
             table.work.edit().start_over();
         }
@@ -232,21 +154,6 @@ impl Session<'_> {
             self.recopy(name, SCHEMA_CHANGED);
         }
         Ok(())
-    }
-
-    /// Whether the table's target is merged, or why the table can't have it.
-    fn join_target(&self, joining: &TableState) -> Result<Result<bool, Problem>, Problem> {
-        let shares = |other: &&TableState| {
-            other.target == joining.target && other.origin != joining.origin && other.defined.is_some()
-        };
-        if let Some(own) = self.tables.values().map(|table| &*table.state).find(shares) {
-            return Ok(self.capture.join(joining, Some(own)));
-        }
-        let mut others = Vec::new();
-        for source in self.capture.0.sources.iter().filter(|source| source.name != joining.origin.source) {
-            others.extend(self.context.topics.state.list::<TableState>(&format!("{}/", source.name))?);
-        }
-        Ok(self.capture.join(joining, others.iter().find(shares)))
     }
 
     /// How to read the rows that come with this map. `None` if they can't even be told apart.
@@ -299,16 +206,39 @@ impl Session<'_> {
         Ok(Some(Plan::new(&table.state.origin, map, definition, self.catalog.charsets(definition)?)))
     }
 
+    /// Leaves the copies for the other sinks alone, unless a sink can have the table now.
+    fn retry_sinks(&mut self, name: &TableName) -> Result<(), Problem> {
+        let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
+        table.retry_later();
+        let (Some(definition), layouts) = (table.definition().cloned(), table.state.layouts.clone()) else {
+            return Ok(());
+        };
+        if !self.shaping(name, &definition)?.is_ok_and(|shaping| shaping.layouts == layouts) {
+            self.refresh(name, false)?;
+        }
+        Ok(())
+    }
+
     /// Looks again at what may have been mended without DDL: a privilege, or a conflict with another source.
     pub(super) fn retry_tables(&mut self) -> Result<(), Problem> {
         if self.transaction.is_some() || self.is_behind() {
             return Ok(());
         }
         let now = Instant::now();
-        let is_due = |(_, table): &(&TableName, &Table)| !table.state.is_settled && now >= table.retry_at;
-        let due: Vec<_> = self.tables.iter().filter(is_due).map(|(name, _)| name.clone()).collect();
+        let waiting = self.tables.iter().filter(|(_, table)| now >= table.retry_at);
+        let is_held = |(_, table): &(_, &Table)| !table.state.is_settled || !table.withheld.is_empty();
+        // A table that an earlier release stored lacks its details. Without the binlog they are of no use.
+        let lacks_details = |(_, table): &(_, &Table)| {
+            table.state.details.is_none() && table.state.is_settled && self.start_from != StartFrom::SnapshotOnly
+        };
+        let due = waiting.clone().filter(is_held).chain(waiting.filter(lacks_details).take(DETAILS_AT_ONCE));
+        let due: Vec<_> = due.map(|(name, _)| name.clone()).collect();
         for name in &due {
-            self.refresh(name, true)?;
+            if self.tables.get(name).is_some_and(|table| table.state.is_settled && table.state.details.is_some()) {
+                self.retry_sinks(name)?;
+            } else {
+                self.refresh(name, self.tables.get(name).is_some_and(|table| !table.state.is_settled))?;
+            }
         }
         if self.progress.is_time_to_list_tables() {
             self.capture_new_tables(Some(Order::for_all(SNAPSHOT)))?;

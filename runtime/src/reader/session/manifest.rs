@@ -1,12 +1,12 @@
 //! Brings the stored tables, sinks and re-copies into line with the manifest as it is now.
 
-use syncline_crds::{TablePattern, report::Problem};
+use syncline_crds::{NameCase, report::Problem};
 
 use super::Session;
 use crate::{
-    log::state::{Change, Entry, Feed, FollowUp, Need, Place},
+    log::state::{Change, Current, Entry, Feed, FollowUp, Need, Place},
     reader::{
-        Capture,
+        capture::{Captured, Fitted, unmatched_patterns},
         copy::{Order, SNAPSHOT},
     },
     source::TableName,
@@ -14,6 +14,7 @@ use crate::{
 
 impl<'a> Session<'a> {
     pub(super) fn follow_manifest(&mut self, is_first: bool, has_lost_position: bool) -> Result<(), Problem> {
+        self.load_histories()?;
         for name in self.table_names() {
             let state = &self.tables[&name].state;
             match self.capture.entry(&name) {
@@ -23,11 +24,15 @@ impl<'a> Session<'a> {
                             .entry(name.clone())
                             .and_modify(|table| table.state.edit().chosen_key.clone_from(&entry.key));
                         self.refresh(&name, true)?;
-                    } else if let Some((_, definition)) = state.defined.clone().filter(|_| {
-                        let layouts = Capture::layouts(self.context.config, &name);
-                        entry.has_transform() || state.shape.is_some() || layouts.as_ref() != Ok(&state.layouts)
-                    }) {
-                        self.adopt(&name, definition)?;
+                    } else if let Some((_, definition)) = state.defined.clone() {
+                        let (had_transform, layouts) = (state.shape.is_some(), state.layouts.clone());
+                        let is_plain =
+                            |it: Fitted| !it.entry.has_transform() && it.withheld.is_empty() && it.layouts == layouts;
+                        if had_transform
+                            || !self.fit(&name, &definition.schema)?.is_some_and(|it| it.is_ok_and(is_plain))
+                        {
+                            self.adopt(&name, definition)?;
+                        }
                     }
                 }
                 // A table with another target is captured anew below.
@@ -75,17 +80,28 @@ impl<'a> Session<'a> {
         self.capture.0.recopy.iter().filter(|recopy| !self.checkpoint.recopies.contains(&recopy.id))
     }
 
+    /// The tables of all sources. How another source compares names is not known here.
+    pub(super) fn all_captured(&self) -> Result<Vec<Captured>, Problem> {
+        let mut others = self.context.topics.state.list::<Current>("")?;
+        others.retain(|it| it.origin.source != self.checkpoint.source);
+        let others = others.iter().map(|it| (NameCase::Folded, TableName::of(&it.origin)));
+        Ok(self.tables.keys().map(|name| (self.capture.1, name.clone())).chain(others).collect())
+    }
+
+    /// A request with a pattern that matches no table is left untaken, so that it is reported until it is corrected.
     pub(super) fn take_manifest_recopies(&mut self) -> Result<(), Problem> {
-        for recopy in self.new_recopies().collect::<Vec<_>>() {
-            let patterns: Vec<_> = recopy.tables.iter().filter_map(|text| TablePattern::parse(text)).collect();
-            let is_named = |name: &TableName| {
-                recopy.tables.is_empty() || patterns.iter().any(|it| it.matches(&name.database, &name.table))
-            };
+        let (capture, captured) = (self.capture, self.all_captured()?);
+        // On a first start the other sources' tables are not known yet, and all are about to be copied.
+        let is_premature = self.committed.0.is_none() && capture.0.sources.len() > 1;
+        let requests = self.new_recopies().filter(|it| is_premature || unmatched_patterns(it, &captured).is_empty());
+        for recopy in requests.collect::<Vec<_>>() {
+            self.checkpoint.recopies.insert(recopy.id.clone());
+            let is_named = |name: &TableName| capture.is_named_by(recopy, name);
             if recopy.dead_letters {
                 let is_meant = |it: &FollowUp| {
                     (it.need, &it.origin.source) == (Need::DeadLetters, &self.checkpoint.source)
                         && (recopy.sinks.is_empty() || recopy.sinks.contains(&it.sink))
-                        && is_named(&TableName::new(&it.origin.database, &it.origin.table))
+                        && is_named(&TableName::of(&it.origin))
                 };
                 let letters = self.context.topics.state.list::<FollowUp>("")?.into_iter().filter(is_meant);
                 letters.flat_map(FollowUp::into_requests).for_each(|change| self.output.change(change));
@@ -97,12 +113,12 @@ impl<'a> Session<'a> {
                 count += 1;
             }
             self.announce(
-                count == 0,
+                false,
                 "RecopyStarted",
                 format!("re-copy {} covers {count} of this source's tables", recopy.id),
             );
         }
-        self.checkpoint.recopies = self.capture.0.recopy.iter().map(|recopy| recopy.id.clone()).collect();
+        self.checkpoint.recopies.retain(|id| capture.0.recopy.iter().any(|recopy| recopy.id == *id));
         Ok(())
     }
 }

@@ -8,7 +8,10 @@ mod cascades;
 mod changes;
 mod chunks;
 mod copies;
+mod ddl;
 mod definitions;
+mod histories;
+mod joining;
 mod manifest;
 mod opening;
 mod refreshes;
@@ -28,8 +31,8 @@ use syncline_crds::report::Problem;
 
 pub use self::watches::DimensionChange;
 use self::{
-    cascades::Parents, changes::Transaction, copies::Copies, reporting::Progress, requests::Requests,
-    upstream::Upstream, watches::Watch,
+    cascades::Parents, changes::Transaction, copies::Copies, histories::Histories, joining::OtherSources,
+    reporting::Progress, requests::Requests, upstream::Upstream, watches::Watch,
 };
 use super::{
     Capture, Context,
@@ -79,6 +82,8 @@ pub(super) struct Session<'a> {
     tables: BTreeMap<TableName, Table>,
     /// Tables known not to be captured, to save matching their names again.
     ignored: HashSet<TableName>,
+    histories: Histories,
+    other_sources: OtherSources,
     parents: Parents,
     workshop: Workshop,
     watches: Vec<Watch>,

@@ -73,7 +73,7 @@ impl<'a> Session<'a> {
         let is_first = stored.is_none();
         let mut session = Self {
             context,
-            capture: Capture(&config.pipeline.spec),
+            capture: Capture(&config.pipeline.spec, server.name_case()),
             catalog: Catalog::new(server.clone(), Some(connection)),
             replica: server.snapshot_replica(config, source)?.map(Arc::new),
             upstream: Default::default(),
@@ -84,6 +84,8 @@ impl<'a> Session<'a> {
             last_mail: Instant::now(),
             tables: stored_tables(context)?,
             ignored: Default::default(),
+            histories: Default::default(),
+            other_sources: Default::default(),
             parents: Default::default(),
             workshop: Default::default(),
             watches: Vec::new(),

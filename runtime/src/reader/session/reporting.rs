@@ -1,14 +1,20 @@
 //! What a session tells the operator about itself.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use syncline_crds::report::{CopyReport, Problem, ReaderTime};
 
 use super::Session;
 use crate::{
     log::state::Current,
-    reader::{output::Output, set_problem},
-    source::TableName,
+    reader::{
+        capture::{unmatched_entries, unmatched_patterns, unmatched_recopy},
+        output::Output,
+        set_problem,
+    },
     telemetry::{Rates, now_micros},
 };
 
@@ -31,6 +37,8 @@ pub(super) struct Progress {
     listed_tables: Instant,
     /// With the revision of the captured tables that they were worked out from.
     unmatched: (i64, Vec<Problem>),
+    /// Each as a re-copy's id and its pattern.
+    unmatched_recopies: Vec<String>,
 }
 
 impl Default for Progress {
@@ -45,6 +53,7 @@ impl Default for Progress {
             rates: Rates::default(),
             listed_tables: Instant::now(),
             unmatched: (-1, Vec::new()),
+            unmatched_recopies: Vec::new(),
         }
     }
 }
@@ -102,8 +111,9 @@ impl Session<'_> {
         let behind_seconds = behind_seconds + self.upstream.seconds_behind as f64;
         metrics.set_behind(source, behind_seconds);
         metrics.set_running(source, true);
-        let position = committed.position.to_string();
-        let table_problems = self.table_problems()?;
+        let (position, recopies) = (committed.position.to_string(), committed.recopies.iter().cloned().collect());
+        let (mut table_problems, early_merges) = (self.table_problems()?, self.unlike_early_merges()?);
+        table_problems.extend(early_merges.iter().take(MAX_PROBLEMS).map(|merge| merge.problem()));
 
         let progress = &mut self.progress;
         let times = [progress.waited_for_source, progress.throttled, self.output.waited, progress.idle];
@@ -125,6 +135,15 @@ impl Session<'_> {
             (self.tables.len() as u32, table_problems, copies.collect());
         (report.rows_per_second, report.copied_rows_per_second) = (rows, copied);
         (report.binlog_seconds_left, *self.context.binlog_reckoned.lock()) = (binlog_seconds_left, Instant::now());
+        let awaited: BTreeMap<_, _> = self
+            .tables
+            .values()
+            .flat_map(|table| &table.awaited)
+            .chain(early_merges.iter().map(|it| &it.approval))
+            .map(|it| (&it.id, it))
+            .collect();
+        report.pending_approvals = awaited.into_values().take(MAX_PROBLEMS).cloned().collect();
+        (report.recopies, report.unmatched_recopies) = (recopies, self.progress.unmatched_recopies.clone());
         report.existing_rows_skipped = self.checkpoint.existing_rows_skipped;
         report.time = ReaderTime { working, waiting_for_source, throttled, waiting_for_kafka, idle };
         Ok(())
@@ -135,19 +154,28 @@ impl Session<'_> {
         let revision = state.revision::<Current>() + self.tables.len() as i64;
         if revision != self.progress.unmatched.0 {
             // An entry may be meant for another source's tables.
-            let mut names = self.table_names();
-            let others = state.list::<Current>("")?.into_iter().filter(|it| it.origin.source != self.checkpoint.source);
-            names.extend(others.map(|it| TableName::new(it.origin.database, it.origin.table)));
-            let unmatched = self.capture.unmatched(names.iter());
+            let captured = self.all_captured()?;
+            let mut unmatched = unmatched_entries(self.capture.0, &captured);
+            let recopies = self
+                .new_recopies()
+                .flat_map(|it| unmatched_patterns(it, &captured).into_iter().map(move |pattern| (it, pattern)));
+            let recopies: Vec<_> = recopies.collect();
+            unmatched.extend(recopies.iter().map(|(recopy, pattern)| unmatched_recopy(recopy, pattern, &captured)));
+            self.progress.unmatched_recopies =
+                recopies.iter().map(|(it, pattern)| format!("{} {pattern}", it.id)).collect();
             for problem in unmatched.iter().filter(|problem| !self.progress.unmatched.1.contains(problem)) {
                 tracing::error!(reason = problem.reason, "{problem}");
             }
             self.progress.unmatched = (revision, unmatched);
         }
-        let of_tables = self
-            .tables
-            .values()
-            .filter_map(|it| it.problem.as_ref().or(it.copy_problem.as_ref()).or(it.held_problem.as_ref()));
+        let of_tables = self.tables.values().flat_map(|it| {
+            it.problem
+                .as_ref()
+                .or(it.copy_problem.as_ref())
+                .or(it.held_problem.as_ref())
+                .into_iter()
+                .chain(&it.withheld)
+        });
         Ok(self
             .upstream
             .problem

@@ -8,15 +8,17 @@ use syncline_crds::{Layout, report::Problem};
 
 use super::Session;
 use crate::{
-    log::state::{Action, Barrier, Change, Current, Epoch},
-    reader::{Capture, copy::Order},
+    log::state::{Action, Barrier, Change, Current},
+    reader::copy::Order,
     source::{TableName, definition::Definition},
     transform::{Fault, Transform},
 };
 
 pub(super) struct Shaping {
     transform: Option<Transform>,
-    layouts: BTreeMap<String, Layout>,
+    merged: bool,
+    pub layouts: BTreeMap<String, Layout>,
+    withheld: Vec<Problem>,
 }
 
 impl Session<'_> {
@@ -27,17 +29,24 @@ impl Session<'_> {
         definition: &Definition,
     ) -> Result<Result<Shaping, Problem>, Problem> {
         let (config, origin) = (self.context.config, name.at(&self.checkpoint.source));
-        let entry = self.capture.entry(name).filter(|entry| entry.has_transform());
-        if let Some(problem) = entry.map(|entry| self.unwatched_dimension(name, entry)).transpose()?.flatten() {
+        let mut fitted = match self.fit(name, &definition.schema)?.expect("a table that is followed has an entry") {
+            Ok(fitted) => fitted,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        if let Some(problem) = self.unwatched_dimension(name, &fitted.entry)? {
             return Ok(Err(problem));
         }
-        let transform =
-            entry.map(|entry| Transform::new(config, &mut self.workshop, entry, &origin, &definition.schema));
-        match transform.transpose() {
-            Ok(transform) => Ok(Capture::layouts(config, name).map(|layouts| Shaping { transform, layouts })),
-            Err(Fault::Source(problem)) => Err(problem),
-            Err(fault) => Ok(Err(fault.into_problem(name))),
-        }
+        let transform = (fitted.entry.has_transform())
+            .then(|| Transform::new(config, &mut self.workshop, &fitted.entry, &origin, &definition.schema));
+        let transform = match transform.transpose() {
+            Ok(transform) => transform,
+            Err(Fault::Source(problem)) => return Err(problem),
+            Err(fault) => return Ok(Err(fault.into_problem(name))),
+        };
+
+        let shape = transform.as_ref().map(|it| it.shape.clone());
+        let merged = self.join_targets(name, definition, shape, &mut fitted)?;
+        Ok(merged.map(|merged| Shaping { transform, merged, layouts: fitted.layouts, withheld: fitted.withheld }))
     }
 
     /// Puts the definition and its shaping in force.
@@ -48,12 +57,16 @@ impl Session<'_> {
         shaping: Shaping,
     ) -> Result<(), Problem> {
         let Some(table) = self.tables.get_mut(name) else { return Ok(()) };
-        let (Shaping { transform, layouts }, from) = (shaping, table.epoch());
+        let (Shaping { transform, merged, layouts, withheld }, from) = (shaping, table.epoch());
+        for problem in withheld.iter().filter(|problem| !table.withheld.contains(problem)) {
+            tracing::error!(reason = problem.reason, "{problem}");
+        }
+        table.withheld = withheld;
         let old_schema = table.state.published_schema().cloned();
         let state = table.state.edit();
         let old_shape = std::mem::replace(&mut state.shape, transform.as_ref().map(|it| it.shape.clone()));
         let old_layouts = std::mem::replace(&mut state.layouts, layouts);
-        state.defined = Some((from.unwrap_or(0), definition));
+        (state.merged, state.defined) = (merged, Some((from.unwrap_or(0), definition)));
         table.transform = transform.map(Rc::new);
         let (Some(from), state) = (from, &table.state) else {
             self.begin_epoch(name);
@@ -84,17 +97,8 @@ impl Session<'_> {
     pub(super) fn begin_epoch(&mut self, name: &TableName) -> u64 {
         let number = self.output.reserve_version();
         let Some(state) = self.tables.get_mut(name).map(|table| table.state.edit()) else { return number };
-        let Some(schema) = state.published_schema().cloned() else { return number };
-        self.output.change(Change::put(&Epoch {
-            origin: state.origin.clone(),
-            number,
-            target: state.target.clone(),
-            merged: state.merged,
-            schema,
-            partitions: self.checkpoint.partitions,
-            looked_up: state.shape.iter().flat_map(|shape| shape.looked_up.clone()).collect(),
-            layouts: state.layouts.clone(),
-        }));
+        let Some(epoch) = state.epoch(number, self.checkpoint.partitions) else { return number };
+        self.output.change(Change::put(&epoch));
         self.output.change(Change::put(&Current { origin: state.origin.clone(), epoch: number }));
         state.defined.iter_mut().for_each(|(epoch, _)| *epoch = number);
         number

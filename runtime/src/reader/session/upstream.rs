@@ -19,7 +19,11 @@ use super::Session;
 use crate::{
     reader::{set_problem, stage},
     source::{
-        Server, TableName, binlog::retention::Retention, catalog::Catalog, replica::Supply, snapshot::virtual_columns,
+        Server, TableName,
+        binlog::{filter::SilentWrites, retention::Retention},
+        catalog::Catalog,
+        replica::Supply,
+        snapshot::virtual_columns,
     },
     transform::table_of,
 };
@@ -77,7 +81,12 @@ impl Session<'_> {
                 self.tables.keys().any(|name| self.capture.entry(name).is_some_and(|it| it.lookups.contains(lookup)))
             }
         });
-        self.tables.keys().cloned().chain(cascades.map(|it| it.parent.clone())).chain(lookups.map(table_of)).collect()
+        self.tables
+            .keys()
+            .cloned()
+            .chain(cascades.map(|it| it.parent.clone()))
+            .chain(lookups.map(|it| table_of(it).stored(self.capture.1)))
+            .collect()
     }
 
     /// Virtual columns change with the server's defaults, and the binlog says nothing of it.
@@ -104,10 +113,11 @@ fn watch(server: &Arc<Server>, replica: Option<&Arc<Server>>) -> Receiver<Answer
     let (mut source, mut replica) =
         (Catalog::new(server.clone(), None), replica.map(|it| Catalog::new(it.clone(), None)));
     stage("upstream", move || {
-        let mut pause = ASK_EVERY;
+        let (mut pause, mut silent_writes) = (ASK_EVERY, SilentWrites::default());
         loop {
             let supply = ask(&mut source, |server, connection| {
-                server.ensure_unchanged(connection).and_then(|()| Supply::read(server, connection))
+                let mut supply = server.ensure_unchanged(connection).and_then(|()| Supply::read(server, connection))?;
+                silent_writes.watch(server, connection, &mut supply.binlog_filter).map(|()| supply)
             });
             if let Ok(supply) = &supply {
                 pause = if supply.is_replica() { ASK_REPLICA_EVERY } else { ASK_EVERY };
@@ -126,7 +136,7 @@ fn watch(server: &Arc<Server>, replica: Option<&Arc<Server>>) -> Receiver<Answer
 /// Twice if need be, since a connection left idle may be cut by the server or a proxy.
 fn ask(
     catalog: &mut Catalog,
-    question: impl Fn(&Server, &mut Conn) -> Result<Supply, Problem>,
+    mut question: impl FnMut(&Server, &mut Conn) -> Result<Supply, Problem>,
 ) -> Result<Supply, Problem> {
     let server = catalog.server.clone();
     question(&server, catalog.connection()?).or_else(|_| {

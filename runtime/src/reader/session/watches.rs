@@ -114,7 +114,8 @@ impl Session<'_> {
         for lookup in self.capture.0.tables.iter().flat_map(|table| &table.lookups) {
             if lookup.source.as_ref().is_none_or(|it| *it == source) && self.checkpoint.watched.insert(watch_id(lookup))
             {
-                let (lookup, table, changed) = (lookup.clone(), table_of(lookup), Some(BTreeSet::new()));
+                let (lookup, table, changed) =
+                    (lookup.clone(), table_of(lookup).stored(self.capture.1), Some(BTreeSet::new()));
                 self.watches.push(Watch { lookup, table, definition: None, last_map: None, changed, changed_bytes: 0 });
                 self.define_watch(self.watches.len() - 1)?;
             }
@@ -195,7 +196,7 @@ impl Session<'_> {
         for index in 0..self.watches.len() {
             let watch = &mut self.watches[index];
             let is_own = effect.table() == Some(&watch.table) || effect.redefines(&watch.table);
-            let keeps_rows = matches!(effect, Effect::Alter(_, it) if !(it.touches_columns || it.rewrites_rows || it.needs_comparing));
+            let keeps_rows = matches!(effect, Effect::Alter(_, it) if !(it.touches_columns || it.rewrites_rows || it.needs_comparing || it.resets_odd_dates));
             if is_own && !keeps_rows {
                 watch.changed = None;
             }

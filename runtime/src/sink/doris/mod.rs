@@ -42,8 +42,7 @@ impl Doris {
     }
 
     fn options(&self, target: &Target) -> &DorisTable {
-        let origin = &target.epoch.origin;
-        self.spec.entry(&origin.database, &origin.table).and_then(|entry| entry.table.as_ref()).unwrap_or(&self.table)
+        target.epoch.entry(&self.spec).and_then(|entry| entry.table.as_ref()).unwrap_or(&self.table)
     }
 }
 

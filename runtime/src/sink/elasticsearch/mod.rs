@@ -41,8 +41,7 @@ impl Elasticsearch {
     }
 
     fn options(&self, target: &Target) -> &Index {
-        let origin = &target.epoch.origin;
-        self.spec.entry(&origin.database, &origin.table).and_then(|entry| entry.index.as_ref()).unwrap_or(&self.index)
+        target.epoch.entry(&self.spec).and_then(|entry| entry.index.as_ref()).unwrap_or(&self.index)
     }
 }
 

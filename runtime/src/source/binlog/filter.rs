@@ -1,8 +1,9 @@
 //! The rules by which a server leaves changes out: of its binlog, or of what it applies as a replica.
 
-use mysql::Row;
+use mysql::{Conn, Row, prelude::Queryable};
+use syncline_crds::report::Problem;
 
-use crate::source::TableName;
+use crate::source::{Server, TableName, position::FilePosition};
 
 /// Each list is as MySQL shows it, with commas between the entries.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +16,8 @@ pub struct Filter {
     wild_ignore_table: String,
     /// As `(from,to),(from,to)`.
     rewrite_db: String,
+    /// `do_db` has proved to be one name, commas and all.
+    is_one_name: bool,
 }
 
 impl Filter {
@@ -35,6 +38,7 @@ impl Filter {
             wild_do_table: list("Wild_Do_Table"),
             wild_ignore_table: list("Wild_Ignore_Table"),
             rewrite_db: list("Rewrite_DB"),
+            is_one_name: false,
         }
     }
 
@@ -51,6 +55,8 @@ impl Filter {
         let rewrites = fold(&self.rewrite_db);
         if rewrites.contains(&format!("({database},")) && !rewrites.contains(&format!(",{database})")) {
             Some("rewrite-db")
+        } else if self.is_one_name {
+            Some("do-db, which takes one database and no list")
         } else if !self.do_db.is_empty() && !has(&self.do_db, &database) {
             Some("do-db")
         } else if self.do_db.is_empty() && has(&self.ignore_db, &database) {
@@ -68,6 +74,42 @@ impl Filter {
         } else {
             (!self.wild_do_table.is_empty()).then_some("wild-do-table")
         }
+    }
+}
+
+/// `binlog-do-db=a,b` logs nothing, and MySQL shows it just as it shows two options. Only writes tell them apart.
+#[derive(Default)]
+pub struct SilentWrites {
+    /// The binlog's end, and each time of the last write that was seen while it ended there.
+    seen: Option<(FilePosition, Vec<Option<u64>>)>,
+}
+
+impl SilentWrites {
+    /// One write may have been logged just before we looked, and committed after. A second can't have been.
+    const PROOF: usize = 3;
+
+    pub fn watch(&mut self, server: &Server, connection: &mut Conn, filter: &mut Filter) -> Result<(), Problem> {
+        if !filter.do_db.contains(',') {
+            return Ok(());
+        }
+        let query = "SELECT CAST(UNIX_TIMESTAMP(MAX(UPDATE_TIME)) AS UNSIGNED) \
+                     FROM information_schema.TABLES WHERE FIND_IN_SET(TABLE_SCHEMA, ?)";
+        let end = server.head(connection)?.file;
+        // A binlog that grows needs no such question.
+        let Some((_, times)) = self.seen.as_mut().filter(|(before, _)| *before == end) else {
+            self.seen = Some((end, Vec::new()));
+            return Ok(());
+        };
+        if times.len() < Self::PROOF {
+            let fresh = connection.query_drop("SET information_schema_stats_expiry = 0");
+            let time = fresh.and_then(|()| connection.exec_first(query, (&filter.do_db,)));
+            let time: Option<u64> = time.map_err(|error| server.explain(error))?.flatten();
+            if times.last().is_none_or(|last| time > *last) && server.head(connection)?.file == end {
+                times.push(time);
+            }
+        }
+        filter.is_one_name = times.len() == Self::PROOF;
+        Ok(())
     }
 }
 

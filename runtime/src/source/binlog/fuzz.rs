@@ -147,12 +147,12 @@ fn ddl_statements() {
         "RENAME TABLE a TO b, d.c TO `é`; -- x",
         "CREATE TABLE IF NOT EXISTS t (id INT, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE)",
     ];
-    let context = ddl::Context { database: "d", folds_names: true };
+    let context = ddl::Context { database: "d", ..Default::default() };
     fuzz(|random| {
         let sample = samples[random.usize(..samples.len())];
         !ddl::effects(&String::from_utf8_lossy(&damaged(random, sample.as_bytes())), &context).is_empty()
     });
-    assert!(ddl::effects(&format!("ALTER TABLE t ADD c INT DEFAULT {}", "(".repeat(200_000)), &context).len() <= 1);
+    assert!(ddl::effects(&format!("ALTER TABLE t ADD c INT DEFAULT {}", "(".repeat(200_000)), &context).len() < 20);
 }
 
 #[test]

@@ -50,7 +50,8 @@ impl Lookahead {
                 let event = dump.next_event()?;
                 let query = (event.kind == kind::QUERY).then(|| Query::parse(&event)).transpose()?;
                 if let Some(query) = query.filter(|query| query.text != b"BEGIN") {
-                    self.found.extend(query.effects(server)?.into_iter().map(|effect| (dump.at.clone(), effect)));
+                    let effects = query.effects(server)?.into_iter().filter(Effect::redefines_any);
+                    self.found.extend(effects.map(|effect| (dump.at.clone(), effect)));
                 }
             }
             (self.read_to, self.dump) = (Some(dump.at.clone()), Some(dump));

@@ -8,23 +8,30 @@ use super::{
 };
 use crate::source::{
     Server,
-    ddl::{self, Effect},
+    ddl::{self, Effect, SqlMode},
     server::QUERY_TIMEOUT,
 };
 
-const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+/// The statement used a temporary table, or something else that only its session has.
+const THREAD_SPECIFIC: u16 = 0x4;
 
 pub struct Query<'a> {
     pub text: &'a [u8],
     database: &'a [u8],
     variables: &'a [u8],
+    flags: u16,
 }
 
 #[derive(Default)]
-struct Variables {
-    sql_mode: u64,
+pub(super) struct Variables<'a> {
+    pub sql_mode: u64,
+    /// Absent unless the statement used it.
+    pub time_zone: Option<&'a [u8]>,
+    /// `lc_time_names` is not en_US.
+    pub has_locale: bool,
     client_collation: u64,
     databases: Option<Vec<String>>,
+    has_explicit_defaults: bool,
 }
 
 impl<'a> Query<'a> {
@@ -40,7 +47,7 @@ impl<'a> Query<'a> {
         let variables = body.take(variables_length as usize)?;
         let database = body.take(database_length.into())?;
         body.take(1)?;
-        Ok(Self { text: body.0, database, variables })
+        Ok(Self { text: body.0, database, variables, flags: event.flags })
     }
 
     /// What follows `prefix`, for the statements that the server writes itself in a fixed form.
@@ -64,16 +71,17 @@ impl<'a> Query<'a> {
                 .load(&mut server.connect(QUERY_TIMEOUT)?, name)
                 .map_err(|error| server.explain(error))?,
         };
-        let mut sql = charset.decode(self.text);
-        if variables.sql_mode & NO_BACKSLASH_ESCAPES != 0 {
-            sql = sql.replace("\\'", "'").into();
-        }
-        let context =
-            ddl::Context { database: &String::from_utf8_lossy(self.database), folds_names: server.folds_names };
-        Ok(ddl::effects(&sql, &context))
+        let context = ddl::Context {
+            database: &String::from_utf8_lossy(self.database),
+            case: server.name_case(),
+            mode: SqlMode(variables.sql_mode),
+            has_explicit_defaults: variables.has_explicit_defaults,
+            uses_temporary_tables: self.flags & THREAD_SPECIFIC != 0,
+        };
+        Ok(ddl::effects(&charset.decode(self.text), &context))
     }
 
-    fn variables(&self) -> Variables {
+    pub(super) fn variables(&self) -> Variables<'a> {
         let mut variables = Variables::default();
         // A variable that can't be read hides those after it, whose defaults are the cautious ones.
         let _ = variables.read(Bytes(self.variables));
@@ -81,27 +89,34 @@ impl<'a> Query<'a> {
     }
 }
 
-impl Variables {
-    fn read(&mut self, mut bytes: Bytes<'_>) -> Result<(), Malformed> {
+impl<'a> Variables<'a> {
+    fn read(&mut self, mut bytes: Bytes<'a>) -> Result<(), Malformed> {
         const TOO_MANY: u8 = 254;
-        loop {
+        while !bytes.is_empty() {
             match bytes.byte()? {
                 0 | 3 | 10 => drop(bytes.take(4)?),
                 1 => self.sql_mode = bytes.number(8)?,
                 4 => self.client_collation = bytes.number(6)? & 0xffff,
-                5 | 6 => drop(bytes.counted(1)?),
-                7 | 8 => drop(bytes.take(2)?),
+                5 => self.time_zone = Some(bytes.counted(1)?),
+                6 => drop(bytes.counted(1)?),
+                7 => self.has_locale = bytes.number(2)? != 0,
+                8 => drop(bytes.take(2)?),
                 9 => drop(bytes.take(8)?),
                 11 => drop((bytes.counted(1)?, bytes.counted(1)?)),
-                12 => {
-                    let count = bytes.byte()?;
-                    let names = bytes.0.split(|byte| *byte == 0).take(count.into());
-                    self.databases =
-                        (count != TOO_MANY).then(|| names.map(|it| String::from_utf8_lossy(it).into_owned()).collect());
-                    return Ok(());
-                }
-                _ => return Ok(()),
+                12 => match bytes.byte()? {
+                    TOO_MANY => {}
+                    count => {
+                        let names: Vec<_> = bytes.0.split(|byte| *byte == 0).take(count.into()).collect();
+                        self.databases =
+                            Some(names.iter().map(|it| String::from_utf8_lossy(it).into_owned()).collect());
+                        bytes.take(names.iter().map(|name| name.len() + 1).sum())?;
+                    }
+                },
+                13 => drop(bytes.take(3)?),
+                16 => self.has_explicit_defaults = bytes.byte()? != 0,
+                _ => break,
             }
         }
+        Ok(())
     }
 }

@@ -123,7 +123,7 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
             kind::QUERY | kind::EXECUTE_LOAD_QUERY => {
                 let query = Query::parse(&event)?;
                 match query.text {
-                    b"BEGIN" => open.doubted = Settings::in_doubt(self.server, &event),
+                    b"BEGIN" => open.doubted = Settings::in_doubt(self.server, &query),
                     _ => open.doubted.time_zone = true,
                 }
                 self.query(&mut open, &query, end)?

@@ -6,10 +6,7 @@
 use mysql::{Conn, prelude::Queryable};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    bytes::{Bytes, Malformed},
-    dump::Event,
-};
+use super::query::{Query, Variables};
 use crate::source::Server;
 
 /// NO_ZERO_IN_DATE and NO_ZERO_DATE.
@@ -91,32 +88,14 @@ impl Settings {
     }
 
     /// Those in which the first statement after this BEGIN may differ from a copy's SELECT.
-    pub(super) fn in_doubt(server: &Server, begin: &Event) -> Self {
-        let mut doubted = Self { locale: server.defaults.locale != "en_US", ..Self::ALL };
-        doubted.settle(server, Bytes(begin.as_ref())).map_or(Self::ALL, |()| doubted)
-    }
-
-    /// MySQL writes the variables in a fixed order, and leaves out a zone that was not used and the locale en_US.
-    fn settle(&mut self, server: &Server, mut body: Bytes<'_>) -> Result<(), Malformed> {
-        body.take(11)?;
-        let mut variables = Bytes(body.counted(2)?);
-        while !variables.is_empty() {
-            match variables.byte()? {
-                0 | 3 => drop(variables.take(4)?),
-                1 => {
-                    let modes = variables.number(8)?;
-                    self.sql_mode = modes & (PAD_CHAR_TO_FULL_LENGTH | TIME_TRUNCATE_FRACTIONAL) != 0;
-                    self.zero_dates = modes & NO_ZERO_DATES != 0 || !server.defaults.zero_date_modes.is_empty();
-                }
-                4 => drop(variables.take(6)?),
-                5 => self.time_zone = !server.defaults.is_time_zone(variables.counted(1)?),
-                6 => drop(variables.counted(1)?),
-                code => {
-                    self.locale |= code == 7;
-                    break;
-                }
-            }
+    pub(super) fn in_doubt(server: &Server, begin: &Query<'_>) -> Self {
+        let (Variables { sql_mode, time_zone, has_locale, .. }, defaults) = (begin.variables(), &server.defaults);
+        Self {
+            time_zone: time_zone.is_none_or(|zone| !defaults.is_time_zone(zone)),
+            locale: has_locale || defaults.locale != "en_US",
+            sql_mode: sql_mode & (PAD_CHAR_TO_FULL_LENGTH | TIME_TRUNCATE_FRACTIONAL) != 0,
+            zero_dates: sql_mode & NO_ZERO_DATES != 0 || !defaults.zero_date_modes.is_empty(),
+            unlogged: true,
         }
-        Ok(())
     }
 }

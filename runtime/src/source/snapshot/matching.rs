@@ -1,4 +1,4 @@
-//! Reads the rows that refer to certain dimension rows, a page at a time.
+//! Reads the rows that refer to certain dimension rows, or that hold a zero date, a page at a time.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,10 +15,13 @@ pub struct Matching {
     pub keys: Vec<String>,
     /// The rows up to here, in the order of the table's own key, are done.
     pub after: Option<Bound>,
+    /// In place of `keys`: the rows with the zero date in any of the columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub zero_dates: bool,
 }
 
 impl Selector {
-    pub(super) fn matching(&self, Matching { columns, keys, .. }: &Matching) -> String {
+    pub(super) fn matching(&self, Matching { columns, keys, zero_dates, .. }: &Matching) -> String {
         let schema = &self.definition.schema;
         let equality = |(name, value): (&String, &[u8])| {
             let kind = &schema.columns[schema.position(name)?].kind;
@@ -29,7 +32,9 @@ impl Selector {
             let parts = columns.iter().zip(json::elements(key.as_bytes()).skip(1)).map(equality);
             parts.collect::<Option<Vec<_>>>().map(|parts| parts.join(" AND "))
         };
-        keys.iter().filter_map(all).chain(["FALSE".into()]).collect::<Vec<_>>().join(" OR ")
+        let dates = columns.iter().filter(|name| *zero_dates && schema.position(name).is_some());
+        let zeros = dates.map(|name| format!("{} + 0 = 0", quote(name)));
+        keys.iter().filter_map(all).chain(zeros).chain(["FALSE".into()]).collect::<Vec<_>>().join(" OR ")
     }
 }
 
@@ -40,7 +45,9 @@ impl Reading<'_> {
         let selector = self.selector.with_any_index();
         let mut reading = Reading { connection: self.connection, selector: &selector, ..*self };
         let mut range = KeyRange { after: matching.after.clone(), through: None };
-        let rest = format!("({}) AND {}", selector.matching(matching), selector.within(&range));
+        // No index finds zero dates, so their page is a stretch of the table, however few it has.
+        let counted = if matching.zero_dates { "TRUE".into() } else { selector.matching(matching) };
+        let rest = format!("({counted}) AND {}", selector.within(&range));
         range.through = reading
             .bounds(&format!("{} {} LIMIT {}, 1", selector.bounds(&rest), selector.order(false), rows - 1))?
             .pop();

@@ -1,5 +1,8 @@
 //! DDL as far as Kafka: no row is decoded with a definition from another time, and rows that DDL changed are copied again.
 
+mod generated;
+mod grammar;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use syncline_tests::*;
@@ -144,12 +147,26 @@ fn ddl_that_changes_rows_has_them_copied_again() -> Result<()> {
 }
 
 #[test]
+fn ddl_that_only_looks_harmless_ends_equal() -> Result<()> {
+    let tables = ["renumbered", "filled", "recased", "0x_log"];
+    let setup = tables.map(|it| {
+        format!("CREATE TABLE {it} (id INT PRIMARY KEY, Colour TEXT); INSERT INTO {it} VALUES (0, 'red'), (5, NULL)")
+    });
+    let (database, capture) = captured(&setup.join(";"))?;
+    database.execute(
+        "ALTER TABLE renumbered MODIFY id INT NOT NULL AUTO_INCREMENT; ALTER TABLE recased MODIFY colour TEXT; TRUNCATE 0x_log;
+         SET explicit_defaults_for_timestamp = OFF; ALTER TABLE filled ADD t TIMESTAMP",
+    )?;
+    tables.iter().try_for_each(|table| capture.wait_equal(table))
+}
+
+#[test]
 fn ddl_that_keeps_rows_copies_nothing() -> Result<()> {
     let (database, capture) = captured(
         "CREATE TABLE t (id INT PRIMARY KEY, n INT, s VARCHAR(3), gone INT); INSERT INTO t VALUES (1, 1, 'a', 1)",
     )?;
     for change in [
-        "ADD c INT",
+        "ADD c INT, ADD at TIMESTAMP",
         "MODIFY n BIGINT, MODIFY s VARCHAR(300)",
         "DROP gone",
         "ADD INDEX (n), COMMENT 'x'",

@@ -1,0 +1,387 @@
+//! Fits the manifest's rules for columns to one table.
+//!
+//! Hiding fails closed. A rule follows its column through every rename that the reader has seen. Wherever a rule may
+//! have been meant for a column and does not reach it, the table is held back from Kafka, or from that sink.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use syncline_crds::{Columns, Layout, Mask, NameCase, Table, TableList, report::Problem, same_column};
+
+use super::{Capture, Census, History, correction};
+use crate::{
+    config::Config,
+    schema::Schema,
+    source::{TableName, ddl::lower},
+    transform::HashKey,
+};
+
+pub struct Fitted {
+    /// The table's entry, with its columns under the names that they have now.
+    pub entry: Table,
+    /// By sink, how it lays the table out, where that is not the default.
+    pub layouts: BTreeMap<String, Layout>,
+    /// Why some sinks skip the table for now.
+    pub withheld: Vec<Problem>,
+}
+
+type Names = BTreeSet<String>;
+
+/// A table's columns as one list's rules name them, in lower case.
+#[derive(Default)]
+struct Naming {
+    /// By column, all of its names.
+    present: BTreeMap<String, Names>,
+    key: Names,
+    /// Those of them that the history lacks.
+    new: Names,
+    /// Those that the transform adds.
+    added: Names,
+    /// Columns that are gone, though no statement dropped or renamed them.
+    lost: BTreeMap<String, Names>,
+    dropped: Names,
+}
+
+#[derive(Clone, Copy)]
+enum Hiding {
+    Dropped,
+    Masked(Mask),
+}
+
+/// One table against one list.
+struct Fitting<'a> {
+    capture: Capture<'a>,
+    list: &'a TableList<'a>,
+    /// The entry that the table follows.
+    index: usize,
+    name: &'a TableName,
+    naming: &'a Naming,
+    came_from: &'a BTreeSet<TableName>,
+    census: &'a Census,
+}
+
+impl Capture<'_> {
+    /// `None` if the table is not captured.
+    pub fn fit(self, schema: &Schema, history: &History, census: &Census) -> Option<Result<Fitted, Problem>> {
+        let (name, lists) = (&TableName::of(&history.origin), self.0.table_lists());
+        let entry = self.entry(name)?;
+        let fit = |list: &TableList<'_>, naming: &Naming| {
+            let (index, came_from) = (self.position(list, name)?, &history.came_from);
+            let fitting = Fitting { capture: self, list, index, name, naming, came_from, census };
+            Some(fitting.columns().map_err(|cause| {
+                let from = list.sink.map_or_else(String::new, |sink| format!(" from sink {}", sink.name));
+                Problem::stalled("HidingInDoubt", format!("table {name} is held back{from}, since {cause}"))
+            }))
+        };
+        let naming = Naming::new(entry, schema, history);
+        let own = match fit(&lists[0], &naming)? {
+            Ok(columns) => Table { columns, ..entry.clone() },
+            Err(problem) => return Some(Err(problem)),
+        };
+        let published = naming.published(entry, &own);
+        let mut fitted = Fitted { entry: own, layouts: self.layouts(name), withheld: Vec::new() };
+        for (list, sink) in lists.iter().filter_map(|list| Some((list, &list.sink?.name))) {
+            match fit(list, &published) {
+                Some(Ok(Columns { exclude, mask, .. })) => {
+                    let index = self.position(list, name)?;
+                    let lenient = list.entries[index].from.contains('*') && !(exclude.is_empty() && mask.is_empty());
+                    let layout = Layout { exclude, mask, lenient, ..fitted.layouts.remove(sink).unwrap_or_default() };
+                    fitted.layouts.extend((layout != Layout::default()).then(|| (sink.clone(), layout)));
+                }
+                Some(Err(problem)) => fitted.withhold(sink, problem),
+                None => {}
+            }
+        }
+        Some(Ok(fitted))
+    }
+
+    /// Whether a rule of the pipeline's or a sink's names a column of this table, so that its history matters.
+    pub fn names_columns_of(self, name: &TableName) -> bool {
+        self.entry(name).is_some()
+            && self.0.table_lists().iter().any(|list| {
+                self.position(list, name)
+                    .is_some_and(|index| named_columns(&list.entries[index].columns).next().is_some())
+            })
+    }
+
+    /// Whether the pipeline or a sink leaves this table out by its very name.
+    pub fn excludes_by_name(self, name: &TableName) -> bool {
+        self.0.table_lists().iter().any(|list| self.is_excluded_by_name(list, name))
+    }
+
+    fn is_excluded_by_name(self, list: &TableList<'_>, name: &TableName) -> bool {
+        self.position(list, name).is_none()
+            && list
+                .entries
+                .iter()
+                .flat_map(|entry| &entry.exclude)
+                .any(|it| !it.contains('*') && name.matches(it, self.1))
+    }
+}
+
+impl Fitted {
+    pub fn withhold(&mut self, sink: &str, problem: Problem) {
+        self.layouts.insert(sink.into(), Layout { skipped: true, ..Layout::default() });
+        self.withheld.push(problem);
+    }
+
+    /// Marks the layouts that hash with their key, so that a new key makes a new copy.
+    pub fn with_hash_key(mut self, config: &Config) -> Result<Self, Problem> {
+        for layout in self.layouts.values_mut().filter(|it| it.mask.values().any(|mask| *mask == Mask::Hash)) {
+            layout.hash_key = Some(HashKey::of(config)?.fingerprint());
+        }
+        Ok(self)
+    }
+}
+
+impl Fitting<'_> {
+    fn entry(&self) -> &Table {
+        &self.list.entries[self.index]
+    }
+
+    fn path(&self, index: usize) -> String {
+        format!("{}[{index}]", self.list.path)
+    }
+
+    /// The entry's rules under the columns' present names, or why they can't be trusted.
+    fn columns(&self) -> Result<Columns, String> {
+        let mut columns = self.entry().columns.clone();
+        self.follow_renames(&mut columns);
+        if self.entry().from.contains('*') {
+            self.inherit(&mut columns)?;
+            self.check_exclusions()?;
+        } else {
+            self.forget_old_names(&mut columns);
+        }
+        self.check_lost(&columns)?;
+        self.check_spelling()?;
+        self.check_other_entries(&columns)?;
+        Ok(columns)
+    }
+
+    fn follow_renames(&self, columns: &mut Columns) {
+        let rules = &self.entry().columns;
+        for (column, names) in self.naming.present.iter().filter(|(_, names)| names.len() > 1) {
+            if lists_any(&rules.include, names) && !lists(&rules.include, column) {
+                columns.include.push(column.clone());
+            }
+            hide(columns, column, hiding(rules, names));
+            let is_freed = |old: &String| names.contains(&lower(old)) && !self.naming.present.contains_key(&lower(old));
+            let published = rules.rename.iter().find(|(old, _)| is_freed(old)).map(|(_, new)| new.clone());
+            columns
+                .rename
+                .extend(published.filter(|_| !lists(rules.rename.keys(), column)).map(|it| (column.clone(), it)));
+        }
+    }
+
+    /// An entry for one table may name only columns that the table has.
+    fn forget_old_names(&self, columns: &mut Columns) {
+        let Naming { present, added, dropped, .. } = self.naming;
+        let is_kept = |name: &String| {
+            let name = lower(name);
+            let is_old = dropped.contains(&name) || present.values().any(|names| names.contains(&name));
+            !is_old || present.contains_key(&name) || added.contains(&name)
+        };
+        columns.exclude.retain(is_kept);
+        columns.mask.retain(|name, _| is_kept(name));
+        columns.rename.retain(|name, _| is_kept(name));
+        // An empty list would include every column.
+        if columns.include.iter().any(is_kept) {
+            columns.include.retain(is_kept);
+        }
+    }
+
+    /// A table that a wildcard takes keeps what was hidden of it under an earlier name.
+    fn inherit(&self, columns: &mut Columns) -> Result<(), String> {
+        for earlier in self.came_from {
+            if self.capture.is_excluded_by_name(self.list, earlier) {
+                return Err(format!(
+                    "it has the rows of {earlier}, which {} excludes: exclude it too, or give it an entry of its own",
+                    self.list.path
+                ));
+            }
+            let Some(index) = self.capture.position(self.list, earlier) else { continue };
+            for (column, names) in self.naming.outside_key() {
+                hide(columns, column, hiding(&self.list.entries[index].columns, names));
+            }
+        }
+        Ok(())
+    }
+
+    /// An exclusion may name a table that does not exist, unless it looks like a typo for this one.
+    fn check_exclusions(&self) -> Result<(), String> {
+        let letters = |name: &str| name.to_lowercase().replace(|character: char| character.is_ascii_digit(), "");
+        let own = self.name.to_string();
+        let is_near = |pattern: &&String| {
+            let distance = strsim::osa_distance(&pattern.to_lowercase(), &own.to_lowercase());
+            self.name.matches(pattern, NameCase::Folded)
+                || (distance == 1 && !pattern.contains('*') && letters(pattern) != letters(&own))
+        };
+        match self.entry().exclude.iter().filter(is_near).find(|pattern| !self.census.excludes_any(pattern)) {
+            Some(pattern) => Err(format!(
+                "{} excludes `{pattern}`, which matches no table and may be a typo for this one: correct or remove it",
+                self.path(self.index)
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A person settles the matter by hiding the column's new name, or by no longer naming the old one.
+    fn check_lost(&self, columns: &Columns) -> Result<(), String> {
+        let Naming { present, new, lost, .. } = self.naming;
+        let inherited = self.came_from.iter().filter_map(|earlier| self.capture.position(self.list, earlier));
+        let inherited = inherited.filter(|_| self.entry().from.contains('*'));
+        let rules: Vec<_> = inherited.chain([self.index]).map(|index| &self.list.entries[index].columns).collect();
+        let is_named = |names: &Names| rules.iter().any(|it| lists_any(it.exclude.iter().chain(it.mask.keys()), names));
+        let lost: Vec<_> =
+            lost.iter().filter(|(_, names)| is_named(names)).map(|(column, _)| column.as_str()).collect();
+        if new.iter().filter(|column| hiding(columns, &present[*column]).is_some()).count() >= lost.len() {
+            return Ok(());
+        }
+        Err(format!(
+            "its hidden column {} is gone, though no statement on the table dropped or renamed it, and its values may be in \
+             another column. Hide the new name in {} too or, if the values are gone, give the table an entry that does \
+             not name the old one",
+            lost.join(", "),
+            self.path(self.index)
+        ))
+    }
+
+    /// The transform, or the sink, checks the names in an entry for one table.
+    fn check_spelling(&self) -> Result<(), String> {
+        let (entry, elsewhere) = (self.entry(), self.census.columns(&self.list.path, self.index));
+        let Naming { present, added, lost, dropped, .. } = self.naming;
+        let is_known = |name: &String| {
+            let name = lower(name);
+            present.values().chain(lost.values()).chain([added, dropped]).any(|names| names.contains(&name))
+                || elsewhere.is_some_and(|names| names.contains(&name))
+        };
+        match named_columns(&entry.columns).find(|name| entry.from.contains('*') && !is_known(name)) {
+            Some(name) => Err(format!(
+                "{} names the column {name}, which no table of `{}` has: {}",
+                self.path(self.index),
+                entry.from,
+                correction(name, present.keys().cloned())
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Another entry may hide what this table shows, and have been meant for it.
+    fn check_other_entries(&self, columns: &Columns) -> Result<(), String> {
+        let (Capture(_, case), name, own) = (self.capture, self.name, &self.entry().from);
+        for (index, other) in self.list.entries.iter().enumerate().filter(|(index, _)| *index != self.index) {
+            let is_idle = || index < self.index && self.census.columns(&self.list.path, index).is_none();
+            if other.has_transform()
+                && self.list.takes(index, NameCase::Folded, &name.database, &name.table)
+                && is_idle()
+            {
+                let (path, from) = (self.path(index), &other.from);
+                return Err(format!(
+                    "{path} may be meant for it, but `{from}` differs in letter case: correct or remove that entry"
+                ));
+            }
+            if named_columns(&other.columns).next().is_none() {
+                continue;
+            }
+            let mut shown = self.naming.outside_key().filter(|(_, names)| hiding(columns, names).is_none());
+            let Some((column, _)) = shown.find(|(_, names)| hiding(&other.columns, names).is_some()) else { continue };
+            let (path, from) = (self.path(index), &other.from);
+            // An entry above a wider one is an exception to it.
+            let is_exception = case.covers(from, own) && !case.covers(own, from);
+            if index > self.index && !is_exception && self.list.takes(index, case, &name.database, &name.table) {
+                return Err(format!(
+                    "{path} would hide its column {column}, but the table follows `{own}`, which comes first: move that \
+                     entry up, or exclude the table from one of the two"
+                ));
+            }
+            if is_idle()
+                && own.contains('*')
+                && named_columns(&other.columns).all(|name| self.naming.present.contains_key(&lower(name)))
+            {
+                return Err(format!(
+                    "{path} would hide its column {column}, and may be meant for it: `{from}` matches no table. Correct or \
+                     remove that entry"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Naming {
+    fn new(entry: &Table, schema: &Schema, history: &History) -> Self {
+        let all_names =
+            |column: &String| history.columns.get(column).into_iter().flatten().chain([column]).cloned().collect();
+        let columns = schema.columns.iter().map(|column| lower(&column.name));
+        let present: BTreeMap<_, Names> = columns.map(|column| (column.clone(), all_names(&column))).collect();
+        let is_lost = |column: &&String| !present.values().any(|names| names.contains(*column));
+        Self {
+            key: schema.key_columns().map(|column| lower(&column.name)).collect(),
+            new: present.keys().filter(|column| !history.columns.contains_key(*column)).cloned().collect(),
+            added: added_columns(entry).collect(),
+            lost: history.columns.keys().filter(is_lost).map(|column| (column.clone(), all_names(column))).collect(),
+            dropped: history.dropped.clone(),
+            present,
+        }
+    }
+
+    /// As Kafka has them. `fitted` is `entry` under the columns' present names.
+    fn published(&self, entry: &Table, fitted: &Table) -> Self {
+        let now = |names: &Names| names.iter().map(|name| published_name(fitted, name)).collect();
+        let ever = |(column, names): (&String, &Names)| {
+            let column = published_name(fitted, column);
+            (column.clone(), names.iter().map(|name| published_name(entry, name)).chain([column]).collect())
+        };
+        Self {
+            present: self.present.iter().map(ever).collect(),
+            key: now(&self.key),
+            new: now(&self.new),
+            added: now(&self.added),
+            lost: self.lost.iter().map(ever).collect(),
+            dropped: self.dropped.iter().map(|name| published_name(entry, name)).collect(),
+        }
+    }
+
+    fn outside_key(&self) -> impl Iterator<Item = (&String, &Names)> {
+        self.present.iter().filter(|(column, _)| !self.key.contains(*column))
+    }
+}
+
+/// What the rules do to a column that has had these names.
+fn hiding(rules: &Columns, names: &Names) -> Option<Hiding> {
+    if lists_any(&rules.exclude, names) || !(rules.include.is_empty() || lists_any(&rules.include, names)) {
+        return Some(Hiding::Dropped);
+    }
+    rules.mask.iter().find(|(name, _)| names.contains(&lower(name))).map(|(_, mask)| Hiding::Masked(*mask))
+}
+
+fn hide(columns: &mut Columns, column: &str, how: Option<Hiding>) {
+    match how {
+        _ if columns.drops(column) => {}
+        Some(Hiding::Dropped) => columns.exclude.push(column.into()),
+        Some(Hiding::Masked(mask)) if !columns.hides(column) => drop(columns.mask.insert(column.into(), mask)),
+        _ => {}
+    }
+}
+
+fn lists<'a>(list: impl IntoIterator<Item = &'a String>, column: &str) -> bool {
+    list.into_iter().any(|name| same_column(name, column))
+}
+
+fn lists_any<'a>(list: impl IntoIterator<Item = &'a String>, names: &Names) -> bool {
+    list.into_iter().any(|name| names.contains(&lower(name)))
+}
+
+pub(super) fn named_columns(rules: &Columns) -> impl Iterator<Item = &String> {
+    rules.exclude.iter().chain(rules.mask.keys()).chain(&rules.include).chain(rules.rename.keys())
+}
+
+pub(super) fn added_columns(entry: &Table) -> impl Iterator<Item = String> {
+    let looked_up = entry.lookups.iter().flat_map(|lookup| lookup.columns.values());
+    let computed = entry.columns.computed.iter().map(|column| &column.name);
+    looked_up.chain(computed).chain(entry.function.iter().flat_map(|it| it.columns.keys())).map(|name| lower(name))
+}
+
+pub(super) fn published_name(entry: &Table, column: &str) -> String {
+    lower(entry.columns.rename.iter().find(|(old, _)| same_column(old, column)).map_or(column, |(_, new)| new))
+}

@@ -1,0 +1,110 @@
+use super::*;
+
+fn under(mode: u64, sql: &str) -> Vec<Effect> {
+    effects(sql, &Context { database: "d", mode: SqlMode(mode), ..Context::default() })
+}
+
+fn of(sql: &str) -> Vec<Effect> {
+    under(SqlMode::STRICT, sql)
+}
+
+fn t(table: &str) -> TableName {
+    TableName::new("d", table)
+}
+
+/// Whether the columns, and the rows, of table `t` may have changed.
+fn touched(effects: &[Effect]) -> (bool, bool) {
+    match effects.iter().find(|effect| effect.table() == Some(&t("t"))) {
+        Some(Effect::Alter(_, alteration)) => (alteration.touches_columns, alteration.rewrites_rows),
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn names_are_read_however_they_are_written() {
+    for (sql, name) in [
+        ("/* x */ truncate  TABLE `a``b`", t("a`b")),
+        ("TRUNCATE o . `T` -- why", TableName::new("o", "T")),
+        ("# note\nTRUNCATE 2024_log;", t("2024_log")),
+        ("TRUNCATE 0x_log", t("0x_log")),
+        ("TRUNCATE o.2024_log", TableName::new("o", "2024_log")),
+        ("TRUNCATE o.1e5x", TableName::new("o", "1e5x")),
+        ("/*!40000 TRUNCATE 订单$1 */", t("订单$1")),
+        ("/*!40000TRUNCATE*//* 99999 x (* y *) */`a\\`", t("a\\")),
+    ] {
+        assert_eq!(of(sql), [Effect::Truncate(name)], "{sql}");
+    }
+    assert_eq!(under(SqlMode::ANSI_QUOTES, r#"TRUNCATE "a\""b""#), [Effect::Truncate(t(r#"a\"b"#))]);
+    let folded = effects("TRUNCATE ΟΔΟΣ", &Context { database: "Shop", case: NameCase::Folded, ..Context::default() });
+    assert_eq!(folded, [Effect::Truncate(TableName::new("shop", "οδοσ"))]);
+}
+
+#[test]
+fn a_swap_replaces_the_table_rather_than_dropping_it() {
+    let dropped = Effect::Drop { table: t("s"), renamed_to: Some(t("t")) };
+    let moves = Effect::Moves(vec![Move::new(&t("t"), &t("old")), Move::new(&t("s"), &t("t"))]);
+    assert_eq!(
+        of("RENAME /* x */ TABLE t TO old, s TO t"),
+        [moves, dropped, Effect::Replace(t("old")), Effect::Replace(t("t"))]
+    );
+    assert_eq!(of("RENAME TABLE a TO x, b TO a, x TO b")[1..], [Effect::Replace(t("b")), Effect::Replace(t("a"))]);
+}
+
+#[test]
+fn an_alter_says_whether_columns_and_rows_changed() {
+    for (clauses, touches_columns, rewrites_rows) in [
+        ("ADD c DECIMAL(9,2) NULL DEFAULT NULL COMMENT 'NOT AS', ALGORITHM=INSTANT", true, false),
+        ("ADD c VARCHAR(9) CHARACTER SET latin1 COLLATE latin1_bin AFTER `not`", true, false),
+        ("ADD COLUMN (a INT, b INT DEFAULT 4)", true, true),
+        ("ADD `index` INT NOT NULL", true, true),
+        ("ADD c TIMESTAMP", true, true),
+        ("ADD c TIMESTAMP(3) NULL", true, false),
+        ("ADD c INT, ALTER C SET DEFAULT 4", true, true),
+        ("ADD c INT DEFAULT 1.e0NOT NULL", true, true),
+        ("ADD INDEX i (a, b), DROP KEY j, RENAME INDEX k TO l, ALTER c SET DEFAULT 1", false, false),
+        ("ENGINE InnoDB DEFAULT CHARSET = utf8mb4, FORCE, ORDER BY a, b DESC", false, false),
+        ("DROP c PARTITION BY KEY (a, b) PARTITIONS 2", true, false),
+        ("CHANGE a a BIGINT", true, false),
+        ("CHANGE COLUMN a b INT, CHANGE b a INT", true, true),
+        ("ALGORITHM=INPLACE, DROP PARTITION p0, p1", false, true),
+        ("TRUNCATE PARTITION ALL", false, true),
+        ("REORGANIZE PARTITION a, b INTO (PARTITION c VALUES LESS THAN (9))", false, false),
+        ("REORGANIZE PARTITION a, b INTO (PARTITION c VALUES IN (1, 2))", false, true),
+        (r"COMMENT 'a\', ADD c INT DEFAULT 1", true, true),
+        ("COMMENT 'x' UNION (a, b)", true, true),
+        ("SOMETHING NEW", true, true),
+    ] {
+        assert_eq!(touched(&of(&format!("ALTER TABLE t {clauses}"))), (touches_columns, rewrites_rows), "{clauses}");
+    }
+}
+
+#[test]
+fn strings_end_where_the_session_ended_them() {
+    let sql = r"ALTER TABLE t COMMENT 'a\', ADD c INT DEFAULT 1 -- '";
+    assert_eq!(touched(&of(sql)), (false, false));
+    assert_eq!(touched(&under(SqlMode::NO_BACKSLASH_ESCAPES, sql)), (true, true));
+}
+
+#[test]
+fn a_statement_that_is_not_understood_touches_every_table_that_it_may_name() {
+    for sql in ["CREATE OR REPLACE TABLE t (a INT)", "FLASHBACK o.u, d.t", "TRUNCATE \"t\"", "TRUNCATE 'x /* t"] {
+        assert_eq!(touched(&of(sql)), (true, true), "{sql}");
+    }
+    assert_eq!(touched(&of("REPAIR TABLE t")), (false, true));
+    let temporary = Context { database: "d", uses_temporary_tables: true, ..Context::default() };
+    assert_eq!(touched(&effects("TRUNCATE t", &temporary)), (true, true));
+}
+
+#[test]
+fn statements_about_other_things_have_no_effect() {
+    for sql in [
+        "ALTER USER u IDENTIFIED BY 'x' RETAIN CURRENT PASSWORD",
+        "DROP /*!40005 TEMPORARY */ TABLE t",
+        "CREATE DEFINER=`a`@`%` PROCEDURE p() TRUNCATE t",
+        "GRANT SELECT ON d.t TO u",
+        "'",
+        "",
+    ] {
+        assert_eq!(of(sql), [], "{sql}");
+    }
+}
