@@ -123,6 +123,12 @@ impl<'a> Survey<'a> {
             Some(Ok(fitted)) => fitted,
             other => return Ok(other.and_then(Result::err).map(Err)),
         };
+        if self.capture.has_rules() {
+            let exposures = self.capture.exposures(name, &definition.schema, &self.catalog.details(name)?, &fitted);
+            if let Err(problem) = fitted.guard_against(&exposures) {
+                return Ok(Some(Err(problem)));
+            }
+        }
         let transform = (fitted.entry.has_transform())
             .then(|| Transform::new(config, &mut self.workshop, &fitted.entry, &origin, &definition.schema));
         let transform = match transform.transpose() {
@@ -146,12 +152,7 @@ impl<'a> Survey<'a> {
 
     fn fit(&mut self, origin: &Origin, schema: &Schema) -> Result<Option<Result<Fitted, Problem>>, Problem> {
         let (config, capture) = (self.config, self.capture);
-        let has_rules = capture
-            .0
-            .table_lists()
-            .iter()
-            .flat_map(|list| list.entries.iter())
-            .any(|entry| !entry.exclude.is_empty() || entry.columns != Default::default());
+        let has_rules = capture.has_rules();
         let (mut history, blank) = (History::new(origin.clone()), Census::default());
         if has_rules {
             let stored = self.known.stored(config);

@@ -1,5 +1,7 @@
 //! Hiding fails closed: whatever happens to a table or the manifest, no hidden value reaches Kafka.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use syncline_tests::*;
@@ -60,6 +62,25 @@ fn a_misspelt_name_holds_back_what_it_was_meant_to_hide() -> Result<()> {
         capture.wait_for_checkpoint()?;
         assert_nothing_leaked(&capture);
     }
+    Ok(())
+}
+
+#[test]
+fn many_tables_that_are_held_back_on_a_far_server_hold_up_no_other() -> Result<()> {
+    let (database, proxy) = (shop()?, Proxy::start(MySql::shared()?.address)?);
+    (0..60).try_for_each(|shard| database.execute(&format!("CREATE TABLE users_{shard} LIKE users")))?;
+    let entries = json!([{"from": "DB.items"}, {"from": "DB.users*", "columns": {"exclude": ["phoen"]}}]);
+    let manifest = manifest(&database, entries)?.mysql_at(proxy.address);
+    let capture = Capture::start(&database, manifest)?;
+    wait_for_row(&capture, "items", json!({"id": 1}))?;
+    proxy.delay(Duration::from_millis(50));
+    // They are tried again every 5 s, and it would take half a minute to try them all.
+    let began = Instant::now();
+    for id in (2..).take_while(|_| began.elapsed() < Duration::from_secs(7)) {
+        database.execute(&format!("INSERT INTO items VALUES ({id})"))?;
+        wait_for_row(&capture, "items", json!({"id": id}))?;
+    }
+    assert!(began.elapsed() < Duration::from_secs(22), "a change took until {:?}", began.elapsed());
     Ok(())
 }
 
@@ -126,6 +147,72 @@ fn a_table_renamed_into_a_wildcard_stays_hidden() -> Result<()> {
     wait_for_row(&capture, "users_2026", json!({"id": 1, "phone": "***"}))?;
     assert!(capture.wait_for_problem("HidingInDoubt")?.contains("staff_2026"));
     assert_nothing_leaked(&capture);
+    Ok(())
+}
+
+#[test]
+fn a_reader_that_was_stopped_hides_what_statements_and_edits_did_meanwhile() -> Result<()> {
+    let database = shop()?;
+    database.execute(
+        "CREATE TABLE pay (id INT PRIMARY KEY, phone TEXT) PARTITION BY HASH (id); INSERT INTO pay VALUES (1, '555-0100');
+         CREATE TABLE pay_2026 (id INT PRIMARY KEY, phone TEXT); CREATE TABLE leads_1 LIKE staff; CREATE TABLE calls LIKE users",
+    )?;
+    let leads = json!({"from": "DB.leads_*", "columns": {"mask": {"phone": "Redact"}}});
+    let entries =
+        json!([hiding("DB.users"), hiding("DB.calls*"), leads, {"from": "DB.*", "exclude": ["DB.staff", "DB.pay"]}]);
+    let mut capture = Capture::copied(&database, manifest(&database, entries)?)?;
+    capture.wait_for_checkpoint()?;
+    capture.reader.kill();
+    database.execute(
+        "CREATE TABLE copy LIKE users; INSERT INTO copy SELECT * FROM users; RENAME TABLE staff TO staff_2026;
+         ALTER TABLE pay EXCHANGE PARTITION p0 WITH TABLE pay_2026;
+         INSERT INTO leads_1 VALUES (1, '555-0100'); ALTER TABLE leads_1 RENAME COLUMN phone TO mobile;
+         ALTER TABLE calls ADD shown TEXT AS (pin); INSERT INTO calls (id, pin) VALUES (1, '555-0100'); ALTER TABLE calls DROP shown;
+         ALTER TABLE calls RENAME COLUMN phone TO tel; CREATE TABLE calls_2 (id INT PRIMARY KEY, tel TEXT) SELECT 1 AS id, '555-0100' AS tel",
+    )?;
+    capture
+        .reader
+        .restart_with(&capture.manifest.clone().set("/spec/tables/2/columns/mask", json!({"mobile": "Redact"})))?;
+    wait_for_row(&capture, "leads_1", json!({"id": 1, "mobile": "***"}))?;
+    wait_for_row(&capture, "calls", json!({"id": 1, "tel": null}))?;
+    assert_nothing_leaked(&capture);
+    wait_for_row(&capture, "calls_2", json!({"id": 1, "tel": "***"}))?;
+    wait_for_row(&capture, "copy", json!({"id": 1, "phone": "***"}))?;
+    for table in ["staff_2026", "pay_2026"] {
+        capture.wait_for(table, |report| report.table_problems.iter().any(|it| it.message.contains(table)))?;
+    }
+    assert_nothing_leaked(&capture);
+    Ok(())
+}
+
+#[test]
+fn a_column_that_is_made_from_a_hidden_one_waits_to_be_hidden_or_approved() -> Result<()> {
+    let database = shop()?;
+    let lookup = json!({"from": "DB.staff", "match": {"id": "id"}, "columns": {"phone": "contact"}});
+    let staff = json!({"from": "DB.staff", "columns": {"exclude": ["phone"]}});
+    let entries = json!([hiding("DB.users"), staff, {"from": "DB.items", "lookups": [lookup]}]);
+    let mut capture = Capture::start(&database, manifest(&database, entries)?)?;
+    wait_for_row(&capture, "users", json!({"id": 1, "phone": "***"}))?;
+    assert_nothing_leaked(&capture);
+    assert!(capture.wait_for_problem("HidingInDoubt")?.contains("looked up from the hidden column phone"));
+    database
+        .execute("ALTER TABLE users ADD area TEXT AS (LEFT(Phone, 3)), ADD trimmed TEXT AS (TRIM(phone)) STORED")?;
+    let pending = capture.wait_for("three approvals", |report| report.pending_approvals.len() == 3)?.pending_approvals;
+    assert_refused(&capture.manifest, "column area, which is generated from the hidden column phone");
+
+    let area: Vec<_> = pending.iter().filter(|it| it.message.contains("column area")).map(|it| &it.id).collect();
+    let mended = (capture.manifest.clone().set("/spec/approvals", json!(area)))
+        .set("/spec/tables/0/columns/mask/trimmed", "Redact")
+        .set("/spec/tables/2/columns", json!({"mask": {"contact": "Redact"}}));
+    capture.reader.restart_with(&mended)?;
+    wait_for_row(&capture, "users", json!({"id": 1, "phone": "***", "area": "555", "trimmed": "***"}))?;
+    wait_for_row(&capture, "items", json!({"id": 1, "contact": "***"}))?;
+    assert_nothing_leaked(&capture);
+
+    let sink = json!([{"name": "cache", "redis": {"url": "redis://127.0.0.1:1"}, "tables": [{"from": "*.*"}]}]);
+    let for_sink = (mended.set("/spec/sinks", sink).set("/spec/tables/0/columns", json!({})))
+        .set("/spec/sinks/0/tables/0/columns", json!({"exclude": ["phone", "area"]}));
+    assert_refused(&for_sink, "in sink cache its column trimmed");
     Ok(())
 }
 

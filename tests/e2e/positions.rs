@@ -93,7 +93,8 @@ fn a_start_that_the_server_cannot_give_is_refused() -> Result<()> {
 
 #[test]
 fn snapshot_only_copies_and_then_streams_nothing() -> Result<()> {
-    let database = MySql::shared()?.database()?;
+    let server = MySql::private()?;
+    let database = server.database()?;
     database.execute(&format!("{TABLE}; INSERT INTO t VALUES (1), (2)"))?;
     let manifest = Capture::manifest(&database)?.set("/spec/sources/0/startFrom", "snapshotOnly");
     let mut capture = Capture::copied(&database, manifest.clone())?;
@@ -103,7 +104,14 @@ fn snapshot_only_copies_and_then_streams_nothing() -> Result<()> {
     assert_eq!(capture.operations("t")?, "rr");
 
     capture.reader.restart_with(&manifest.set("/spec/recopy", json!([{"id": "again"}])))?;
-    capture.wait_equal("t")
+    capture.wait_equal("t")?;
+
+    capture.wait_for("the copy's end", |report| report.copies.is_empty())?;
+    capture.reader.kill();
+    database.execute("CREATE TABLE later LIKE t; INSERT INTO later VALUES (1); FLUSH BINARY LOGS")?;
+    purge(&server)?;
+    capture.reader.restart()?;
+    capture.wait_equal("later")
 }
 
 #[test]

@@ -136,6 +136,11 @@ impl Table {
         self.jobs.abandon();
     }
 
+    /// Whether a copy, for any sink, has yet to begin.
+    pub fn awaits_copy(&self) -> bool {
+        self.work.next.is_some() || self.work.copy.as_ref().is_some_and(|copy| copy.started.is_none())
+    }
+
     /// Orders a copy for every sink, unless one that has yet to begin is ordered. True if this is news.
     pub fn owe_copy(&mut self, reason: &str) -> bool {
         let unstarted = self.work.copy.as_ref().filter(|copy| copy.started.is_none()).map(|copy| &copy.order);

@@ -13,6 +13,7 @@ use super::{
     details::Details,
     foreign_keys,
     server::{Head, QUERY_TIMEOUT},
+    snapshot::virtual_columns,
 };
 use crate::schema::{Column, ColumnKind, Schema};
 
@@ -129,10 +130,13 @@ impl Catalog {
         // Like any SELECT's, the metadata lock that this transaction takes keeps DDL out until it ends.
         self.connection()?.query_drop("START TRANSACTION READ ONLY").map_err(|error| server.explain(error))?;
         let found = self.definition(table, key)?;
-        let details = Details::read(self.connection()?, table).map_err(|error| server.explain(error))?;
-        let lookup = Lookup { found, details, head: server.head(self.connection()?)? };
+        let lookup = Lookup { found, details: self.details(table)?, head: server.head(self.connection()?)? };
         self.connection()?.query_drop("COMMIT").map_err(|error| server.explain(error))?;
         Ok(lookup)
+    }
+
+    pub fn details(&mut self, table: &TableName) -> Result<Details, Problem> {
+        Details::read(self.connection()?, table).map_err(|error| self.server.explain(error))
     }
 
     pub fn definition(&mut self, table: &TableName, key: &[String]) -> Result<Found, Problem> {
@@ -160,13 +164,29 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
         Ok(columns) => columns,
         Err(problem) => return Ok(Found::Unreadable(problem)),
     };
-    let Some(index) = choose_index(read_unique_indexes(connection, table, &columns)?, &columns, key) else {
+    let indexes = read_unique_indexes(connection, table, &columns)?;
+    let Some(mut index) = choose_index(&indexes, &columns, key) else {
         // RENAME TABLE also moves views.
         let view =
             "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND TABLE_TYPE = 'VIEW'";
         let is_view = connection.exec_first::<u8, _, _>(view, (&table.database, &table.table))?.is_some();
         return Ok(if is_view { Found::Missing } else { Found::Unreadable(no_key(table, key)) });
     };
+    // A primary key has no virtual column.
+    if index.name.as_deref() != Some("PRIMARY") {
+        let unstable = virtual_columns::unstable(connection, table)?;
+        let unstable_part = |index: &Index| {
+            let mut names = index.parts.iter().map(|part| &columns[part.column].column.name);
+            names.find(|name| unstable.contains(&name.to_lowercase()))
+        };
+        if let Some(column) = unstable_part(&index) {
+            let stable: Vec<_> = indexes.into_iter().filter(|index| unstable_part(index).is_none()).collect();
+            match choose_index(&stable, &columns, key) {
+                Some(other) => index = other,
+                None => return Ok(Found::Unreadable(unstable_key(table, column))),
+            }
+        }
+    }
     let key = match key {
         [] => index.parts.iter().map(|part| part.column).collect(),
         named => named.iter().filter_map(|name| position_of(&columns, name)).collect(),
@@ -194,6 +214,14 @@ fn no_key(table: &TableName, key: &[String]) -> Problem {
             key.join(", ")
         )
     };
+    Problem::stalled("NoUsableKey", message)
+}
+
+fn unstable_key(table: &TableName, column: &str) -> Problem {
+    let message = format!(
+        "table {table} has the virtual column {column} in its key. Its value depends on the session's time zone or other \
+         settings, so one row could have several keys: make the column STORED, or name another unique key in `key`"
+    );
     Problem::stalled("NoUsableKey", message)
 }
 
@@ -311,14 +339,14 @@ fn read_unique_indexes(
     Ok(indexes.collect())
 }
 
-fn choose_index(indexes: Vec<Index>, columns: &[CatalogColumn], key: &[String]) -> Option<Index> {
+fn choose_index(indexes: &[Index], columns: &[CatalogColumn], key: &[String]) -> Option<Index> {
     if key.is_empty() {
-        return indexes.into_iter().min_by_key(|index| !index.parts.iter().all(|part| columns[part.column].is_primary));
+        return indexes.iter().min_by_key(|it| !it.parts.iter().all(|part| columns[part.column].is_primary)).cloned();
     }
     let wanted: Vec<usize> = key.iter().map(|name| position_of(columns, name)).collect::<Option<_>>()?;
     let is_wanted =
         |index: &Index| index.parts.len() == wanted.len() && index.parts.iter().all(|it| wanted.contains(&it.column));
-    indexes.into_iter().find(is_wanted)
+    indexes.iter().find(|index| is_wanted(index)).cloned()
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! What the catalog says of a table beyond its [`Definition`], where that decides whether DDL has changed its rows.
+//! What the catalog says of a table beyond its [`Definition`], where that decides whether DDL has changed its rows,
+//! or whether a column gives a hidden one away.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +12,7 @@ use super::{
     ddl::{Alteration, lower},
     definition::Definition,
     quote,
+    snapshot::virtual_columns::may_read,
 };
 use crate::schema::{Column, ColumnKind};
 
@@ -36,6 +38,9 @@ pub struct Details {
     /// A rebuild works a stored column out again, and another session may get another value.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     depends_on_session: bool,
+    /// Each generated column, with each column that it may read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inputs: Vec<(String, String)>,
 }
 
 struct CatalogColumn {
@@ -74,7 +79,7 @@ impl Details {
         let mut details = Self { engine, ..Self::default() };
         let is_varying = |column: &CatalogColumn| {
             SESSION_WORDS.iter().any(|word| column.expression.contains(word))
-                || column.inputs(columns).any(|input| input.full_type.starts_with("timestamp"))
+                || column.possible_inputs(columns).any(|input| input.full_type.starts_with("timestamp"))
                 || (!column.expression.is_empty() && column.full_type.starts_with("timestamp"))
         };
         // A stored column may be worked out from a virtual one.
@@ -82,9 +87,14 @@ impl Details {
             columns.iter().any(|column| column.extra.contains("STORED GENERATED")) && columns.iter().any(is_varying);
         for column in columns {
             details.rules.extend(column.rule(columns).map(|rule| (column.name.clone(), rule)));
+            details.inputs.extend(column.possible_inputs(columns).map(|it| (column.name.clone(), it.name.clone())));
             details.sized_in_bytes.extend(column.full_type.ends_with("text").then(|| column.name.clone()));
         }
         details
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.inputs.iter().map(|(column, input)| (column.as_str(), input.as_str()))
     }
 
     /// Whether a row of `old`, which had these details, may read differently in `new`.
@@ -134,6 +144,12 @@ impl CatalogColumn {
         let expression = lower(&self.expression);
         let candidates = if expression.is_empty() { &[] } else { columns };
         candidates.iter().filter(move |column| expression.contains(&quote(&column.name)))
+    }
+
+    fn possible_inputs<'a>(&self, columns: &'a [Self]) -> impl Iterator<Item = &'a Self> {
+        let expression = lower(&self.expression);
+        let candidates = if expression.is_empty() { &[] } else { columns };
+        candidates.iter().filter(move |column| may_read(&expression, &column.name))
     }
 
     fn rule(&self, columns: &[Self]) -> Option<String> {

@@ -193,6 +193,10 @@ impl Dimensions {
         keys: Option<&[String]>,
         passed: Option<&GtidSet>,
     ) -> Result<bool, Problem> {
+        // Virtual columns are read under the defaults that the server had when it was first reached.
+        if let Some(catalog) = self.catalogs.get_mut(&self.open[id].source).filter(|_| keys.is_none()) {
+            catalog.server.clone().ensure_unchanged(catalog.connection()?)?;
+        }
         let visible = self.read(id, |reading| reading.is_visible(keys.unwrap_or_default(), passed))?;
         if matches!(visible, Ok(false) | Err(Failure::Busy)) {
             return Ok(false);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use mysql::prelude::Queryable;
-use serde_json::Value;
+use serde_json::{Value, json};
 use syncline_tests::*;
 
 /// +02:00, and +01:00 from 01:00 UTC on 2023-10-29, so that the local hour before 03:00 comes twice.
@@ -45,9 +45,34 @@ fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binl
          SET sql_mode = ''; INSERT INTO t (id, ts) VALUES (1, '2024-03-01 17:00:00.125'), (2, NULL), (3, 0);
          INSERT INTO others (id, at, c) VALUES (1, '2024-03-01 17:00:00+00:00', 'a')",
     )?;
-    let manifest = Capture::manifest(&database)?.set("/spec/sources/0/snapshot/chunkRows", 2);
-    let capture = Capture::copied(&database, manifest)?;
+    database.execute(
+        "CREATE TABLE daily (id INT NOT NULL, ts TIMESTAMP NOT NULL, day DATE AS (DATE(ts)) NOT NULL, UNIQUE (day, id));
+         CREATE TABLE events (id INT PRIMARY KEY, ts TIMESTAMP NULL, day DATE AS (DATE(ts)));
+         CREATE TABLE tickets (id INT PRIMARY KEY); INSERT INTO tickets VALUES (1);
+         INSERT INTO events (id, ts) VALUES (1, '2024-03-01 12:00:00')",
+    )?;
+    let name = |table| format!("{}.{table}", database.name);
+    let lookup = json!({"from": name("events"), "match": {"id": "id"}, "columns": {"day": "day"}});
+    let entries = json!([{"from": name("tickets"), "lookups": [lookup]}, {"from": name("*")}]);
+    let manifest =
+        Capture::manifest(&database)?.set("/spec/sources/0/snapshot/chunkRows", 2).set("/spec/tables", entries);
+    let capture = Capture::start(&database, manifest)?;
+    assert!(capture.wait_for_problem("NoUsableKey")?.contains("virtual column day in its key"));
+    database.execute("ALTER TABLE daily ADD UNIQUE later (id)")?;
+    capture.wait_for("the other key", |it| it.table_problems.is_empty() && it.copies.is_empty())?;
     wait_as_selected(&capture, "t", "day")?;
+
+    // In its writer's zone, which is UTC, the event stays on its day.
+    let wait_for_ticket = |day: &str| {
+        wait_until(PATIENCE, "the looked-up day", || {
+            let rows = capture.swept_rows()?.remove("tickets").unwrap_or_default();
+            ensure!(rows.len() == 1 && rows[0]["day"] == day, "they are {rows:?}");
+            Ok(())
+        })
+    };
+    wait_for_ticket("2024-03-01")?;
+    database.execute("UPDATE events SET ts = '2024-03-01 17:00:00'")?;
+    wait_for_ticket("2024-03-02")?;
 
     database.execute("SET time_zone = DEFAULT; INSERT INTO t (id, ts) VALUES (4, '2024-03-02 01:00:00.125')")?;
     wait_as_selected(&capture, "t", "day")?;
@@ -81,9 +106,15 @@ fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binl
     server.execute(&format!("{FOLDING_ZONE}; SET GLOBAL time_zone = 'Test/Fold'"))?;
     wait_as_selected(&capture, "folded", "hour")?;
     wait_as_selected(&capture, "t", "day")?;
+    wait_for_ticket("2024-03-01")?;
     database.execute("UPDATE folded SET n = id")?;
     wait_as_selected(&capture, "folded", "n")?;
     wait_as_selected(&capture, "folded", "hour")?;
     assert_eq!(capture.operations("plain")?, "c");
-    Ok(())
+
+    // A rebuild works a stored column out again, in its own session's zone.
+    database.execute("SET time_zone = '+08:00'; ALTER TABLE events DROP day, ADD day DATE AS (DATE(ts)) STORED")?;
+    wait_for_ticket("2024-03-02")?;
+    database.execute("ALTER TABLE events FORCE, ALGORITHM = COPY")?;
+    wait_for_ticket("2024-03-01")
 }

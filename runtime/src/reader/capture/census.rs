@@ -8,7 +8,8 @@ use syncline_crds::{NameCase, SyncPipelineSpec, report::Problem};
 
 use super::{
     Capture, History,
-    hiding::{added_columns, named_columns, published_name},
+    hiding::named_columns,
+    naming::{added_columns, published_name},
 };
 use crate::source::{TableName, catalog::Catalog, ddl::lower};
 

@@ -7,7 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use syncline_crds::{Columns, Layout, Mask, NameCase, Table, TableList, report::Problem, same_column};
 
-use super::{Capture, Census, History, correction};
+use super::{
+    Capture, Census, History, correction,
+    naming::{Names, Naming},
+};
 use crate::{
     config::Config,
     schema::Schema,
@@ -22,23 +25,6 @@ pub struct Fitted {
     pub layouts: BTreeMap<String, Layout>,
     /// Why some sinks skip the table for now.
     pub withheld: Vec<Problem>,
-}
-
-type Names = BTreeSet<String>;
-
-/// A table's columns as one list's rules name them, in lower case.
-#[derive(Default)]
-struct Naming {
-    /// By column, all of its names.
-    present: BTreeMap<String, Names>,
-    key: Names,
-    /// Those of them that the history lacks.
-    new: Names,
-    /// Those that the transform adds.
-    added: Names,
-    /// Columns that are gone, though no statement dropped or renamed them.
-    lost: BTreeMap<String, Names>,
-    dropped: Names,
 }
 
 #[derive(Clone, Copy)]
@@ -178,7 +164,9 @@ impl Fitting<'_> {
         let Naming { present, added, dropped, .. } = self.naming;
         let is_kept = |name: &String| {
             let name = lower(name);
-            let is_old = dropped.contains(&name) || present.values().any(|names| names.contains(&name));
+            let is_old = dropped.contains(&name)
+                || present.values().any(|names| names.contains(&name))
+                || self.is_repeated(&name);
             !is_old || present.contains_key(&name) || added.contains(&name)
         };
         columns.exclude.retain(is_kept);
@@ -246,16 +234,33 @@ impl Fitting<'_> {
         ))
     }
 
-    /// The transform, or the sink, checks the names in an entry for one table.
+    /// Whether a wider entry has a rule for this column too.
+    fn is_repeated(&self, column: &str) -> bool {
+        let others = self.list.entries.iter().enumerate().filter(|(index, _)| *index != self.index);
+        others.map(|(_, it)| it).any(|it| self.capture.1.covers(&it.from, &self.entry().from) && names(it, column))
+    }
+
+    /// Whether a table has the column under this entry, or under one that shares the rule through a wildcard.
+    fn is_counted(&self, column: &str) -> bool {
+        let (case, entries) = (self.capture.1, &self.list.entries);
+        let has = |index| self.census.columns(&self.list.path, index).is_some_and(|names| names.contains(column));
+        let sharing = || entries.iter().enumerate().filter(|(_, entry)| names(entry, column));
+        let mut wider = sharing().filter(|(_, wide)| case.covers(&wide.from, &self.entry().from));
+        has(self.index) || wider.any(|(_, wide)| sharing().any(|(i, it)| case.covers(&wide.from, &it.from) && has(i)))
+    }
+
+    /// The transform, or the sink, checks the other names in an entry for one table.
     fn check_spelling(&self) -> Result<(), String> {
-        let (entry, elsewhere) = (self.entry(), self.census.columns(&self.list.path, self.index));
+        let entry = self.entry();
         let Naming { present, added, lost, dropped, .. } = self.naming;
         let is_known = |name: &String| {
             let name = lower(name);
             present.values().chain(lost.values()).chain([added, dropped]).any(|names| names.contains(&name))
-                || elsewhere.is_some_and(|names| names.contains(&name))
+                || self.is_counted(&name)
         };
-        match named_columns(&entry.columns).find(|name| entry.from.contains('*') && !is_known(name)) {
+        match named_columns(&entry.columns)
+            .find(|name| !is_known(name) && (entry.from.contains('*') || self.is_repeated(name)))
+        {
             Some(name) => Err(format!(
                 "{} names the column {name}, which no table of `{}` has: {}",
                 self.path(self.index),
@@ -308,45 +313,6 @@ impl Fitting<'_> {
     }
 }
 
-impl Naming {
-    fn new(entry: &Table, schema: &Schema, history: &History) -> Self {
-        let all_names =
-            |column: &String| history.columns.get(column).into_iter().flatten().chain([column]).cloned().collect();
-        let columns = schema.columns.iter().map(|column| lower(&column.name));
-        let present: BTreeMap<_, Names> = columns.map(|column| (column.clone(), all_names(&column))).collect();
-        let is_lost = |column: &&String| !present.values().any(|names| names.contains(*column));
-        Self {
-            key: schema.key_columns().map(|column| lower(&column.name)).collect(),
-            new: present.keys().filter(|column| !history.columns.contains_key(*column)).cloned().collect(),
-            added: added_columns(entry).collect(),
-            lost: history.columns.keys().filter(is_lost).map(|column| (column.clone(), all_names(column))).collect(),
-            dropped: history.dropped.clone(),
-            present,
-        }
-    }
-
-    /// As Kafka has them. `fitted` is `entry` under the columns' present names.
-    fn published(&self, entry: &Table, fitted: &Table) -> Self {
-        let now = |names: &Names| names.iter().map(|name| published_name(fitted, name)).collect();
-        let ever = |(column, names): (&String, &Names)| {
-            let column = published_name(fitted, column);
-            (column.clone(), names.iter().map(|name| published_name(entry, name)).chain([column]).collect())
-        };
-        Self {
-            present: self.present.iter().map(ever).collect(),
-            key: now(&self.key),
-            new: now(&self.new),
-            added: now(&self.added),
-            lost: self.lost.iter().map(ever).collect(),
-            dropped: self.dropped.iter().map(|name| published_name(entry, name)).collect(),
-        }
-    }
-
-    fn outside_key(&self) -> impl Iterator<Item = (&String, &Names)> {
-        self.present.iter().filter(|(column, _)| !self.key.contains(*column))
-    }
-}
-
 /// What the rules do to a column that has had these names.
 fn hiding(rules: &Columns, names: &Names) -> Option<Hiding> {
     if lists_any(&rules.exclude, names) || !(rules.include.is_empty() || lists_any(&rules.include, names)) {
@@ -372,16 +338,10 @@ fn lists_any<'a>(list: impl IntoIterator<Item = &'a String>, names: &Names) -> b
     list.into_iter().any(|name| names.contains(&lower(name)))
 }
 
+fn names(entry: &Table, column: &str) -> bool {
+    lists(named_columns(&entry.columns), column)
+}
+
 pub(super) fn named_columns(rules: &Columns) -> impl Iterator<Item = &String> {
     rules.exclude.iter().chain(rules.mask.keys()).chain(&rules.include).chain(rules.rename.keys())
-}
-
-pub(super) fn added_columns(entry: &Table) -> impl Iterator<Item = String> {
-    let looked_up = entry.lookups.iter().flat_map(|lookup| lookup.columns.values());
-    let computed = entry.columns.computed.iter().map(|column| &column.name);
-    looked_up.chain(computed).chain(entry.function.iter().flat_map(|it| it.columns.keys())).map(|name| lower(name))
-}
-
-pub(super) fn published_name(entry: &Table, column: &str) -> String {
-    lower(entry.columns.rename.iter().find(|(old, _)| same_column(old, column)).map_or(column, |(_, new)| new))
 }

@@ -1,9 +1,11 @@
 //! Which tables a manifest captures, what it hides of each, and which target each one goes to.
 
 mod census;
+mod derived;
 mod hiding;
 mod history;
 mod merges;
+mod naming;
 #[cfg(test)]
 mod tests;
 
@@ -30,6 +32,12 @@ impl<'a> Capture<'a> {
     /// The entry of `spec.tables` that the table follows.
     pub fn entry(self, name: &TableName) -> Option<&'a Table> {
         self.0.entry(self.1, &name.database, &name.table)
+    }
+
+    /// Whether the pipeline or a sink leaves out a table, or has a rule for a column.
+    pub fn has_rules(self) -> bool {
+        let has_rule = |entry: &Table| !entry.exclude.is_empty() || entry.columns != Default::default();
+        self.0.table_lists().iter().any(|list| list.entries.iter().any(has_rule))
     }
 
     /// By sink, how the manifest lays the table out, where that is not the default.

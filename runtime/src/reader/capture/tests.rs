@@ -98,6 +98,19 @@ fn a_name_must_match_a_column_of_some_table() {
 }
 
 #[test]
+fn a_rule_that_entries_repeat_from_a_wildcard_needs_a_column_under_only_one_of_them() {
+    let excluded = |entries: [&str; 2], column: &str| {
+        let tables = entries.map(|from| json!({"from": from, "columns": {"exclude": [column]}}));
+        let fitted = fit(&spec(json!(tables), json!([])), &history("id phone", &[]), "id phone");
+        fitted.map(|fitted| fitted.entry.columns.exclude)
+    };
+    assert_eq!(excluded(["shop.staff", "shop.*"], "pay"), Ok(vec!["pay".into()]));
+    assert_eq!(excluded(["shop.users", "shop.*"], "pay"), Ok(vec![]));
+    assert!(excluded(["shop.users", "shop.*"], "phoen").unwrap_err().contains("column phoen"));
+    assert!(excluded(["shop.staff", "shop.u*"], "pay").unwrap_err().contains("column pay"));
+}
+
+#[test]
 fn a_sinks_rules_name_the_columns_as_kafka_has_them() {
     let tables = json!([{"from": "shop.*", "columns": {"rename": {"phone": "tel"}}}]);
     let sink = |column: &str, alters, columns| {

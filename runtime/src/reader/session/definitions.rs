@@ -4,7 +4,10 @@
 //! for the table lies in the binlog. Otherwise the table is unsettled: its rows are decoded by their own map if that
 //! has full metadata, and if not they are passed over and the table is copied once it is settled again.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use syncline_crds::report::Problem;
 
@@ -32,6 +35,8 @@ pub(super) const SCHEMA_CHANGED: &str = "SchemaChanged";
 const MAX_IGNORED: usize = 100_000;
 /// So that reading them does not hold the binlog up.
 const DETAILS_AT_ONCE: usize = 10;
+/// However many tables are held back, the others get their turn after this.
+const LONGEST_RETRIES: Duration = Duration::from_millis(50);
 
 impl Session<'_> {
     pub(super) fn table_names(&self) -> Vec<TableName> {
@@ -80,9 +85,17 @@ impl Session<'_> {
         let Some(table) = self.tables.get_mut(name) else { return Ok(false) };
         table.forget_derived();
         table.retry_later();
+        // A snapshot-only source's place may have been purged while it rested, which only its binlog stream finds out.
+        let has_rested = self.start_from == StartFrom::SnapshotOnly && self.committed.0.is_some();
+        if has_rested && is_outdated && self.read_to.is_none() {
+            table.state.edit().is_settled = false;
+            return Ok(false);
+        }
         let lookup = self.catalog.look_up(name, &table.state.chosen_key)?;
         self.lookahead.read(&self.server, &self.checkpoint.position, self.last_ddl.as_ref(), &lookup.head)?;
-        if self.lookahead.redefines(name) {
+        // What is hidden of a new table depends on the statements up to its creation.
+        let is_early = table.definition().is_none() && self.lookahead.creates(name) && self.capture.has_rules();
+        if is_early || self.lookahead.redefines(name) {
             let state = table.state.edit();
             state.is_settled &= !is_outdated;
             state
@@ -202,6 +215,11 @@ impl Session<'_> {
         let Some(table) = self.tables.get(name).filter(|table| table.problem.is_none() && fits(table)) else {
             return Ok(None);
         };
+        // A map does not say which columns are generated, and the rules may be written for names that came later.
+        let is_unseen = table.state.details.is_none() && self.capture.names_columns_of(name);
+        if !table.state.is_settled && (is_unseen || (table.awaits_copy() && self.capture.has_rules())) {
+            return Ok(None);
+        }
         let Some(definition) = table.definition() else { return Ok(None) };
         Ok(Some(Plan::new(&table.state.origin, map, definition, self.catalog.charsets(definition)?)))
     }
@@ -232,12 +250,16 @@ impl Session<'_> {
             table.state.details.is_none() && table.state.is_settled && self.start_from != StartFrom::SnapshotOnly
         };
         let due = waiting.clone().filter(is_held).chain(waiting.filter(lacks_details).take(DETAILS_AT_ONCE));
-        let due: Vec<_> = due.map(|(name, _)| name.clone()).collect();
-        for name in &due {
+        let mut due: Vec<_> = due.map(|(name, table)| (table.retry_at, name.clone())).collect();
+        due.sort();
+        for (_, name) in &due {
             if self.tables.get(name).is_some_and(|table| table.state.is_settled && table.state.details.is_some()) {
                 self.retry_sinks(name)?;
             } else {
                 self.refresh(name, self.tables.get(name).is_some_and(|table| !table.state.is_settled))?;
+            }
+            if now.elapsed() > LONGEST_RETRIES {
+                break;
             }
         }
         if self.progress.is_time_to_list_tables() {

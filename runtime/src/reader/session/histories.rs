@@ -14,7 +14,7 @@ use crate::{
     schema::Schema,
     source::{
         TableName,
-        ddl::{Alteration, Move},
+        ddl::{Alteration, Move, Taken},
     },
 };
 
@@ -71,11 +71,14 @@ impl Session<'_> {
     }
 
     pub(super) fn record_moves(&mut self, moves: &[Move]) {
-        let moved = |Move { from, to, alteration, has_rows }: &Move| {
+        // A reader that is behind has listed tables that it is yet to see created.
+        let is_new = |name: &TableName| self.tables.get(name).is_none_or(|table| table.definition().is_none());
+        let moved = |Move { from, to, alteration, taken: part }: &Move| {
             let (mut taken, mut history) = (self.history(from), self.history(to));
             taken.alter(alteration);
             // An excluded table that takes a captured one's place was a working copy of it.
-            let is_revealed = *has_rows && self.capture.excludes_by_name(from) && !self.tables.contains_key(to);
+            let has_its_rows = *part == Taken::Partition || (*part == Taken::Table && is_new(to));
+            let is_revealed = has_its_rows && self.capture.excludes_by_name(from);
             if is_revealed || self.capture.names_columns_of(from) {
                 taken.came_from.insert(from.clone());
             }
@@ -83,8 +86,9 @@ impl Session<'_> {
             history.came_from.remove(to);
             history
         };
-        let is_new_table = |name: &TableName| !self.tables.contains_key(name) && self.capture.entry(name).is_some();
-        let histories: Vec<_> = moves.iter().filter(|it| it.has_rows || is_new_table(&it.to)).map(moved).collect();
+        let matters =
+            |it: &&Move| it.taken != Taken::Columns || (is_new(&it.to) && self.capture.entry(&it.to).is_some());
+        let histories: Vec<_> = moves.iter().filter(matters).map(moved).collect();
         histories.into_iter().for_each(|history| self.save_history(history));
     }
 

@@ -36,7 +36,7 @@ impl Session<'_> {
         let joining = TableState { merged, defined, shape, layouts, ..before.clone() };
         let merges = self.capture.unlike_merges(&joining, Some(before), all);
         self.tables.entry(name.clone()).and_modify(|table| {
-            table.awaited = merges.iter().map(|merge| merge.approval.clone()).collect();
+            table.awaited.extend(merges.iter().map(|merge| merge.approval.clone()));
             if table.state.defined.is_none() {
                 table.state.edit().joined_early = is_early;
             }

@@ -9,7 +9,7 @@ use crate::{
         capture::{Captured, Fitted, unmatched_patterns},
         copy::{Order, SNAPSHOT},
     },
-    source::TableName,
+    source::{TableName, definition::Definition},
 };
 
 impl<'a> Session<'a> {
@@ -31,7 +31,7 @@ impl<'a> Session<'a> {
                         if had_transform
                             || !self.fit(&name, &definition.schema)?.is_some_and(|it| it.is_ok_and(is_plain))
                         {
-                            self.adopt(&name, definition)?;
+                            self.follow_rules(&name, definition)?;
                         }
                     }
                 }
@@ -46,6 +46,18 @@ impl<'a> Session<'a> {
             false => Some(Order::for_all(SNAPSHOT)),
         };
         self.capture_new_tables(first_copy)
+    }
+
+    /// Puts the manifest's rules in force for a table's stored definition.
+    fn follow_rules(&mut self, name: &TableName, definition: Definition) -> Result<(), Problem> {
+        let epoch = self.tables[name].epoch();
+        self.adopt(name, definition)?;
+        // New rules are written for the table as it is now, so they may miss a name that it has at the reader's place.
+        let table = &self.tables[name];
+        if table.epoch() != epoch && table.awaits_copy() && self.capture.has_rules() {
+            self.refresh(name, true)?;
+        }
+        Ok(())
     }
 
     /// Starts to serve the sinks that the manifest has gained, and stops serving those that it has lost.

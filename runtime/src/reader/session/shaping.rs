@@ -33,6 +33,13 @@ impl Session<'_> {
             Ok(fitted) => fitted,
             Err(problem) => return Ok(Err(problem)),
         };
+        let table = self.tables.get_mut(name).expect("it is followed");
+        let details = table.state.details.clone().unwrap_or_default();
+        let exposures = self.capture.exposures(name, &definition.schema, &details, &fitted);
+        table.awaited = exposures.iter().map(|exposure| exposure.approval.clone()).collect();
+        if let Err(problem) = fitted.guard_against(&exposures) {
+            return Ok(Err(problem));
+        }
         if let Some(problem) = self.unwatched_dimension(name, &fitted.entry)? {
             return Ok(Err(problem));
         }

@@ -98,6 +98,7 @@ impl Session<'_> {
         if changed == Default::default() {
             return Ok(());
         }
+        self.watch_defaults(changed);
         for name in self.table_names() {
             let dependence = virtual_columns::dependence(self.catalog.connection()?, &name);
             if dependence.map_err(|error| self.server.explain(error))?.among(changed) != Default::default() {

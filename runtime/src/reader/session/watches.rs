@@ -7,7 +7,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use syncline_crds::{Lookup, report::Problem};
+use syncline_crds::{Lookup, report::Problem, same_column};
 
 use super::{Session, cascades};
 use crate::{
@@ -19,11 +19,14 @@ use crate::{
             plan::Plan,
             rows::{self, Field, RowsEvent},
             table_map::{RawMap, TableMap},
+            writer::Settings,
         },
         catalog::Found,
-        ddl::Effect,
+        ddl::{Alteration, Effect},
         definition::Definition,
+        details::Details,
         gtid::GtidSet,
+        snapshot::virtual_columns,
     },
     transform::table_of,
 };
@@ -65,6 +68,9 @@ pub(super) struct Watch {
     table: TableName,
     /// `None` if it can't be read.
     definition: Option<Definition>,
+    details: Details,
+    /// The settings that the columns which the lookup takes may depend on.
+    dependence: Settings,
     last_map: Option<(Arc<RawMap>, TableMap, Option<Plan>)>,
     /// Since the last commit. `None` for all.
     changed: Option<BTreeSet<String>>,
@@ -74,6 +80,11 @@ pub(super) struct Watch {
 impl Watch {
     fn is_cascaded_from(&self, parent: &TableName) -> bool {
         self.definition.iter().flat_map(|it| &it.cascades).any(|cascade| cascade.parent == *parent)
+    }
+
+    fn keeps_rows_through(&self, it: &Alteration) -> bool {
+        !(it.touches_columns || it.rewrites_rows || it.needs_comparing || it.resets_odd_dates)
+            && self.definition.as_ref().is_some_and(|definition| !self.details.is_rewritten_by(it, definition))
     }
 
     fn note_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
@@ -90,7 +101,11 @@ impl Watch {
         while rows.advance()? {
             let is_same =
                 |column: &usize| rows.after[*column] == Field::Absent || rows.after[*column] == rows.before[*column];
-            if event.change == rows::Change::Update && used.iter().all(is_same) {
+            // The writer may see no change in a virtual column where a default session does.
+            if event.change == rows::Change::Update
+                && self.dependence == Settings::default()
+                && used.iter().all(is_same)
+            {
                 continue;
             }
             for image in [&rows.before, &rows.after].into_iter().filter(|image| !image.is_empty()) {
@@ -116,7 +131,17 @@ impl Session<'_> {
             {
                 let (lookup, table, changed) =
                     (lookup.clone(), table_of(lookup).stored(self.capture.1), Some(BTreeSet::new()));
-                self.watches.push(Watch { lookup, table, definition: None, last_map: None, changed, changed_bytes: 0 });
+                let (definition, details, dependence, last_map, changed_bytes) = Default::default();
+                self.watches.push(Watch {
+                    lookup,
+                    table,
+                    definition,
+                    details,
+                    dependence,
+                    last_map,
+                    changed,
+                    changed_bytes,
+                });
                 self.define_watch(self.watches.len() - 1)?;
             }
         }
@@ -127,7 +152,20 @@ impl Session<'_> {
         let watch = &mut self.watches[index];
         let found = self.catalog.definition(&watch.table, &Vec::from_iter(watch.lookup.r#match.values().cloned()))?;
         (watch.definition, watch.last_map) = (if let Found::Readable(it) = found { Some(it) } else { None }, None);
+        (watch.details, watch.dependence) = (self.catalog.details(&watch.table)?, Settings::default());
+        let is_taken = |column| watch.lookup.columns.keys().any(|name| same_column(name, column));
+        if watch.details.inputs().any(|(column, _)| is_taken(column)) {
+            let found = virtual_columns::dependence(self.catalog.connection()?, &watch.table);
+            watch.dependence = found.map_err(|error| self.server.explain(error))?;
+        }
         Ok(())
+    }
+
+    /// For when these of the server's defaults have changed.
+    pub(super) fn watch_defaults(&mut self, changed: Settings) {
+        for watch in self.watches.iter_mut().filter(|it| it.dependence.among(changed) != Settings::default()) {
+            watch.changed = None;
+        }
     }
 
     /// A row that was looked up before the dimension's reader began to watch could go stale unnoticed.
@@ -196,12 +234,15 @@ impl Session<'_> {
         for index in 0..self.watches.len() {
             let watch = &mut self.watches[index];
             let is_own = effect.table() == Some(&watch.table) || effect.redefines(&watch.table);
-            let keeps_rows = matches!(effect, Effect::Alter(_, it) if !(it.touches_columns || it.rewrites_rows || it.needs_comparing || it.resets_odd_dates));
-            if is_own && !keeps_rows {
+            if is_own && !matches!(effect, Effect::Alter(_, it) if watch.keeps_rows_through(it)) {
                 watch.changed = None;
             }
             if is_own || effect.table().is_some_and(|name| watch.is_cascaded_from(name)) {
+                let details = watch.details.clone();
                 self.define_watch(index)?;
+                let watch = &mut self.watches[index];
+                // It has another engine, or has lost the key that the lookup matches on.
+                watch.changed.take_if(|_| is_own && (watch.details != details || watch.definition.is_none()));
             }
         }
         Ok(())

@@ -50,7 +50,8 @@ impl Lookahead {
                 let event = dump.next_event()?;
                 let query = (event.kind == kind::QUERY).then(|| Query::parse(&event)).transpose()?;
                 if let Some(query) = query.filter(|query| query.text != b"BEGIN") {
-                    let effects = query.effects(server)?.into_iter().filter(Effect::redefines_any);
+                    let is_kept = |effect: &Effect| effect.redefines_any() || matches!(effect, Effect::Create(_));
+                    let effects = query.effects(server)?.into_iter().filter(is_kept);
                     self.found.extend(effects.map(|effect| (dump.at.clone(), effect)));
                 }
             }
@@ -62,6 +63,10 @@ impl Lookahead {
 
     pub fn disconnect(&mut self) {
         self.dump = None;
+    }
+
+    pub fn creates(&self, table: &TableName) -> bool {
+        self.found.iter().any(|(_, effect)| matches!(effect, Effect::Create(it) if it == table))
     }
 
     pub fn redefines(&self, table: &TableName) -> bool {

@@ -1,6 +1,6 @@
 //! What the clauses of an ALTER TABLE do. One that is not read to its end may have done anything.
 
-use super::{Effect, Move, lexer::SqlMode, renames, words::Words};
+use super::{Effect, Move, Taken, lexer::SqlMode, renames, words::Words};
 use crate::source::TableName;
 
 /// Settings that change how a table is stored or altered, and never its rows. The catalog shows a new engine.
@@ -78,9 +78,10 @@ pub(super) fn effects(mut words: Words<'_>) -> Option<Vec<Effect>> {
     let Alteration { added, modified, .. } = &alteration;
     alteration.rewrites_rows |= new_defaults.iter().chain(modified).any(|column| added.contains(column));
     Some(match (new_name.filter(|to| *to != table), exchanged) {
-        (Some(to), _) => renames(vec![Move { from: table, to, alteration, has_rows: true }]),
+        (Some(to), _) => renames(vec![Move { from: table, to, alteration, taken: Taken::Table }]),
         (None, Some(other)) => {
-            let moves = Effect::Moves(vec![Move::new(&table, &other), Move::new(&other, &table)]);
+            let out = Move { taken: Taken::Partition, ..Move::new(&table, &other) };
+            let moves = Effect::Moves(vec![out, Move::new(&other, &table)]);
             vec![moves, Effect::Alter(table, alteration), Effect::Replace(other)]
         }
         (None, None) => vec![Effect::Alter(table, alteration)],

@@ -57,13 +57,20 @@ pub struct Move {
     pub to: TableName,
     /// What the same statement did to the columns.
     pub alteration: Alteration,
-    /// False if a new table has only taken the other's columns.
-    pub has_rows: bool,
+    pub taken: Taken,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Taken {
+    Table,
+    Partition,
+    /// By a new table, with no rows.
+    Columns,
 }
 
 impl Move {
     fn new(from: &TableName, to: &TableName) -> Self {
-        Self { from: from.clone(), to: to.clone(), alteration: Alteration::default(), has_rows: true }
+        Self { from: from.clone(), to: to.clone(), alteration: Alteration::default(), taken: Taken::Table }
     }
 }
 
@@ -139,7 +146,7 @@ fn statement(mut words: Words<'_>) -> Option<Vec<Effect>> {
         words.eat("IF NOT EXISTS");
         let (table, mut body) = (words.table()?, words.eat_group().unwrap_or(words));
         let model = body.eat("LIKE").then(|| body.table()).flatten();
-        let moves = model.map(|model| Effect::Moves(vec![Move { has_rows: false, ..Move::new(&model, &table) }]));
+        let moves = model.map(|model| Effect::Moves(vec![Move { taken: Taken::Columns, ..Move::new(&model, &table) }]));
         moves.into_iter().chain([Effect::Create(table)]).collect()
     } else if words.eat("ALTER TABLE") {
         alter::effects(words)?

@@ -19,7 +19,7 @@ struct Column {
     name: String,
     data_type: String,
     scale: u8,
-    /// A virtual column's, in lower case.
+    /// A virtual column's.
     expression: Option<String>,
 }
 
@@ -52,29 +52,53 @@ impl Overrides {
 
 /// The settings that the table's virtual columns may depend on, by the catalog as it is now.
 pub fn dependence(connection: &mut Conn, table: &TableName) -> mysql::Result<Settings> {
-    let columns = connection.exec_map(
+    let columns = read_columns(connection, table)?;
+    Ok(dependence_of(&columns, &columns))
+}
+
+/// The columns, in lower case, that two ordinary sessions may read differently, and that so can't be part of a key.
+pub(in crate::source) fn unstable(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<String>> {
+    Ok(unstable_among(&read_columns(connection, table)?))
+}
+
+fn unstable_among(columns: &[Column]) -> Vec<String> {
+    let mut names: Vec<String> = Vec::new();
+    // A generated column can read only the generated ones before it.
+    for column in columns {
+        let Some(expression) = column.expression.as_ref().map(|it| it.to_lowercase()) else { continue };
+        let Settings { time_zone, locale, unlogged, .. } = dependence_of(std::slice::from_ref(column), columns);
+        if time_zone || locale || unlogged || names.iter().any(|name| may_read(&expression, name)) {
+            names.push(column.name.clone());
+        }
+    }
+    names
+}
+
+fn read_columns(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<Column>> {
+    connection.exec_map(
         "SELECT COLUMN_NAME, DATA_TYPE, IFNULL(NUMERIC_SCALE, 0), IF(EXTRA LIKE '%VIRTUAL%', GENERATION_EXPRESSION, NULL) \
-         FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?",
+         FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION",
         (&table.database, &table.table),
         |(name, data_type, scale, expression): (String, String, u8, Option<Vec<u8>>)| {
-            let expression = expression.map(|it| String::from_utf8_lossy(&it).to_lowercase());
+            let expression = expression.map(|it| String::from_utf8_lossy(&it).into_owned());
             Column { name: name.to_lowercase(), data_type, scale, expression }
         },
-    )?;
-    Ok(dependence_of(&columns))
+    )
 }
 
 /// It goes by the expression's text, and errs only towards a dependence.
-fn dependence_of(columns: &[Column]) -> Settings {
+fn dependence_of(chosen: &[Column], columns: &[Column]) -> Settings {
     let mut settings = Settings::default();
-    for column in columns {
-        let Some(expression) = &column.expression else { continue };
+    for column in chosen {
+        let Some(written) = &column.expression else { continue };
+        let expression = &written.to_lowercase();
         let has = |text: &str| expression.contains(text);
         let functions = expression.split('(').rev().skip(1);
         let functions =
             functions.filter_map(|before| before.rsplit(|it: char| !it.is_alphanumeric() && it != '_').next());
         let calls = |names: &[&str]| functions.clone().any(|it| names.iter().any(|name| it.contains(name)));
-        let reads = |is_kind: fn(&Column) -> bool| columns.iter().any(|it| is_kind(it) && it.is_in(expression));
+        let reads =
+            |is_kind: fn(&Column) -> bool| columns.iter().any(|it| is_kind(it) && may_read(expression, &it.name));
         let is_temporal = column.is_temporal()
             || calls(&TEMPORAL_WORDS)
             || functions.clone().any(|it| it == "extract")
@@ -86,7 +110,10 @@ fn dependence_of(columns: &[Column]) -> Settings {
             || reads(Column::is_timestamp)
             || calls(&["from_unixtime"])
             || (is_temporal && reads(Column::is_text));
-        settings.locale |= calls(&["date_format", "monthname", "dayname"]) || (calls(&["from_unixtime"]) && has("%"));
+        // A format that comes from a column may hold anything.
+        let spells_names = reads(Column::is_text) || ["%M", "%b", "%W", "%a"].iter().any(|it| written.contains(it));
+        settings.locale |=
+            calls(&["monthname", "dayname"]) || (calls(&["date_format", "from_unixtime"]) && spells_names);
         settings.sql_mode |= is_temporal || reads(|it| it.data_type == "char");
         settings.zero_dates |= is_temporal;
         settings.unlogged |= calls(&["aes_"])
@@ -95,15 +122,15 @@ fn dependence_of(columns: &[Column]) -> Settings {
     settings
 }
 
-impl Column {
-    /// The catalog garbles what is not ASCII in an expression.
-    fn is_in(&self, expression: &str) -> bool {
-        if self.name.chars().all(|it| it.is_ascii() && !"`'\\".contains(it)) {
-            return expression.contains(&format!("`{}`", self.name));
-        }
-        !expression.is_ascii() || self.name.is_ascii()
+/// Both are in lower case. The catalog garbles what is not ASCII in an expression.
+pub(in crate::source) fn may_read(expression: &str, column: &str) -> bool {
+    if column.chars().all(|it| it.is_ascii() && !"`'\\".contains(it)) {
+        return expression.contains(&format!("`{column}`"));
     }
+    !expression.is_ascii() || column.is_ascii()
+}
 
+impl Column {
     fn is_timestamp(&self) -> bool {
         self.data_type == "timestamp"
     }
@@ -158,6 +185,8 @@ mod tests {
             ("int", "length(`c`)", mode),
             ("date", "cast(`dt` as date)", dates),
             ("varchar", "monthname(`dt`)", Settings { locale: true, ..dates }),
+            ("varchar", r"date_format(`dt`,_utf8mb4\'%Y%M\')", Settings { locale: true, ..dates }),
+            ("varchar", r"date_format(`dt`,_utf8mb4\'%Y%m\')", dates),
             ("date", "cast(`ts` as date)", zone),
             ("int", "hour(`ã©`)", zone),
             ("timestamp", "`dt`", zone),
@@ -181,7 +210,10 @@ mod tests {
             ];
             let mut columns = Vec::from(stored.map(|(name, data_type)| column(name, data_type, None)));
             columns.push(column("v", data_type, Some(expression)));
-            assert_eq!(dependence_of(&columns), expected, "{expression}");
+            assert_eq!(dependence_of(&columns, &columns), expected, "{expression}");
+            columns.push(column("w", "int", Some("length(`v`)")));
+            let is_unstable = expected.time_zone || expected.locale || expected.unlogged;
+            assert_eq!(unstable_among(&columns), if is_unstable { vec!["v", "w"] } else { vec![] }, "{expression}");
         }
     }
 }

@@ -1,0 +1,86 @@
+//! Columns that would show a hidden one's values under another name: generated from it, or looked up from it.
+//!
+//! Such a column may be the very part that is meant to go out, as a city is of an address. So it is neither hidden nor
+//! shown unasked: the table waits until the manifest does one or the other.
+
+use sha2::{Digest, Sha256};
+use syncline_crds::{
+    Layout, NameCase, Table,
+    report::{PendingApproval, Problem},
+    same_column,
+};
+
+use super::{Capture, Fitted, naming::published_name};
+use crate::{
+    schema::Schema,
+    source::{TableName, ddl::lower, details::Details},
+    transform::table_of,
+};
+
+pub struct Exposure {
+    /// Absent if the rule is in `spec.tables`.
+    sink: Option<String>,
+    pub approval: PendingApproval,
+}
+
+impl Capture<'_> {
+    /// Those that no one has approved.
+    pub fn exposures(self, name: &TableName, schema: &Schema, details: &Details, fitted: &Fitted) -> Vec<Exposure> {
+        let mut found = Vec::new();
+        let mut add = |sink: Option<&String>, column: &str, origin: String| {
+            // The same for all shards.
+            let described = serde_json::json!([sink, lower(column), origin]).to_string();
+            let id = format!("show-{}", hex::encode(&Sha256::digest(described)[..6]));
+            let place = sink.map_or_else(String::new, |sink| format!(" in sink {sink}"));
+            let message = format!("table {name} would show{place} its column {column}, which is {origin}");
+            if !self.0.approvals.contains(&id) {
+                found.push(Exposure { sink: sink.cloned(), approval: PendingApproval { id, message } });
+            }
+        };
+        let (entry, rules) = (&fitted.entry, &fitted.entry.columns);
+        let is_hidden = |column: &str| rules.hides(column) && !schema.key_columns().any(|it| lower(&it.name) == column);
+        for (column, input) in details.inputs().filter(|(it, _)| schema.position(it).is_some() && !is_hidden(it)) {
+            let origin = || format!("generated from the hidden column {input}");
+            if is_hidden(input) && !rules.include.iter().any(|name| same_column(name, column)) {
+                add(None, column, origin());
+            }
+            for (sink, layout) in &fitted.layouts {
+                if sink_hides(layout, entry, input) && !sink_hides(layout, entry, column) {
+                    add(Some(sink), column, origin());
+                }
+            }
+        }
+        for lookup in &entry.lookups {
+            // It may be on a server that compares names differently.
+            let table = table_of(lookup);
+            let other = self.entry(&table).or_else(|| Capture(self.0, NameCase::Folded).entry(&table));
+            for (theirs, column) in &lookup.columns {
+                if other.is_some_and(|other| hides_by_name(other, theirs)) && !hides_by_name(entry, column) {
+                    add(None, column, format!("looked up from the hidden column {theirs} of {table}"));
+                }
+            }
+        }
+        found
+    }
+}
+
+impl Fitted {
+    /// Fails if the table may not go to Kafka, and withholds it from the sinks that may not have it.
+    pub fn guard_against(&mut self, exposures: &[Exposure]) -> Result<(), Problem> {
+        for Exposure { sink, approval: PendingApproval { id, message } } in exposures {
+            let message = format!("{message}, so it is held back. Hide that column too or, to show it, approve {id}");
+            let problem = Problem::stalled("HidingInDoubt", message);
+            self.withhold(sink.as_ref().ok_or_else(|| problem.clone())?, problem);
+        }
+        Ok(())
+    }
+}
+
+fn hides_by_name(entry: &Table, column: &str) -> bool {
+    entry.columns.exclude.iter().chain(entry.columns.mask.keys()).any(|name| same_column(name, column))
+}
+
+fn sink_hides(layout: &Layout, entry: &Table, column: &str) -> bool {
+    let column = published_name(entry, column);
+    layout.exclude.iter().chain(layout.mask.keys()).any(|name| same_column(name, &column))
+}
