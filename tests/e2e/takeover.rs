@@ -128,10 +128,13 @@ fn what_a_connector_hides_is_not_in_the_topic_after_an_import() -> Result<()> {
         "CREATE TABLE users (id INT PRIMARY KEY, phone TEXT, pin TEXT, bio TEXT); CREATE TABLE other (id INT PRIMARY KEY);
         INSERT INTO users VALUES (1, '555', '1234', 'héllo world'), (2, NULL, NULL, 'hi'), (3, NULL, NULL, NULL)",
     )?;
+    // Only the table that gets an entry of its own has the column that the wildcard hides.
+    database.execute("ALTER TABLE users ADD token TEXT")?;
     let (name, kafka) = (&database.name, "org.apache.kafka.connect.transforms");
     let connector = json!({
         "connector.class": "io.debezium.connector.mysql.MySqlConnector", "database.hostname": "db", "database.user": "cdc",
         "database.include.list": name, "column.truncate.to.5.chars": format!("{name}.users.bio"),
+        "column.exclude.list": format!(r"{name}\..*\.token"),
         "transforms": "unwrap,mask,drop", "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
         "transforms.mask.type": format!("{kafka}.MaskField$Value"), "transforms.mask.fields": "phone",
         "transforms.drop.type": format!("{kafka}.ReplaceField$Value"), "transforms.drop.exclude": "pin",

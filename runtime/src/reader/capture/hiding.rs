@@ -164,9 +164,7 @@ impl Fitting<'_> {
         let Naming { present, added, dropped, .. } = self.naming;
         let is_kept = |name: &String| {
             let name = lower(name);
-            let is_old = dropped.contains(&name)
-                || present.values().any(|names| names.contains(&name))
-                || self.is_repeated(&name);
+            let is_old = dropped.contains(&name) || present.values().any(|names| names.contains(&name));
             !is_old || present.contains_key(&name) || added.contains(&name)
         };
         columns.exclude.retain(is_kept);
@@ -234,22 +232,16 @@ impl Fitting<'_> {
         ))
     }
 
-    /// Whether a wider entry has a rule for this column too.
-    fn is_repeated(&self, column: &str) -> bool {
-        let others = self.list.entries.iter().enumerate().filter(|(index, _)| *index != self.index);
-        others.map(|(_, it)| it).any(|it| self.capture.1.covers(&it.from, &self.entry().from) && names(it, column))
-    }
-
     /// Whether a table has the column under this entry, or under one that shares the rule through a wildcard.
     fn is_counted(&self, column: &str) -> bool {
         let (case, entries) = (self.capture.1, &self.list.entries);
         let has = |index| self.census.columns(&self.list.path, index).is_some_and(|names| names.contains(column));
-        let sharing = || entries.iter().enumerate().filter(|(_, entry)| names(entry, column));
+        let sharing = || entries.iter().enumerate().filter(|(_, entry)| lists(named_columns(&entry.columns), column));
         let mut wider = sharing().filter(|(_, wide)| case.covers(&wide.from, &self.entry().from));
         has(self.index) || wider.any(|(_, wide)| sharing().any(|(i, it)| case.covers(&wide.from, &it.from) && has(i)))
     }
 
-    /// The transform, or the sink, checks the other names in an entry for one table.
+    /// The transform, or the sink, checks the names in an entry for one table.
     fn check_spelling(&self) -> Result<(), String> {
         let entry = self.entry();
         let Naming { present, added, lost, dropped, .. } = self.naming;
@@ -258,9 +250,7 @@ impl Fitting<'_> {
             present.values().chain(lost.values()).chain([added, dropped]).any(|names| names.contains(&name))
                 || self.is_counted(&name)
         };
-        match named_columns(&entry.columns)
-            .find(|name| !is_known(name) && (entry.from.contains('*') || self.is_repeated(name)))
-        {
+        match named_columns(&entry.columns).find(|name| entry.from.contains('*') && !is_known(name)) {
             Some(name) => Err(format!(
                 "{} names the column {name}, which no table of `{}` has: {}",
                 self.path(self.index),
@@ -336,10 +326,6 @@ fn lists<'a>(list: impl IntoIterator<Item = &'a String>, column: &str) -> bool {
 
 fn lists_any<'a>(list: impl IntoIterator<Item = &'a String>, names: &Names) -> bool {
     list.into_iter().any(|name| names.contains(&lower(name)))
-}
-
-fn names(entry: &Table, column: &str) -> bool {
-    lists(named_columns(&entry.columns), column)
 }
 
 pub(super) fn named_columns(rules: &Columns) -> impl Iterator<Item = &String> {

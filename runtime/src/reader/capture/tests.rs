@@ -105,8 +105,8 @@ fn a_rule_that_entries_repeat_from_a_wildcard_needs_a_column_under_only_one_of_t
         fitted.map(|fitted| fitted.entry.columns.exclude)
     };
     assert_eq!(excluded(["shop.staff", "shop.*"], "pay"), Ok(vec!["pay".into()]));
-    assert_eq!(excluded(["shop.users", "shop.*"], "pay"), Ok(vec![]));
-    assert!(excluded(["shop.users", "shop.*"], "phoen").unwrap_err().contains("column phoen"));
+    assert_eq!(excluded(["shop.u*", "shop.*"], "pay"), Ok(vec!["pay".into()]));
+    assert!(excluded(["shop.u*", "shop.*"], "phoen").unwrap_err().contains("column phoen"));
     assert!(excluded(["shop.staff", "shop.u*"], "pay").unwrap_err().contains("column pay"));
 }
 
