@@ -55,7 +55,9 @@ pub fn plan(new: &Config, old: &Config) -> ExitCode {
     }
     lines.extend(crate::sources::removals(&new.pipeline.spec, &old.pipeline.spec));
     match super::async_runtime() {
-        Ok(runtime) => lines.extend(runtime.block_on(crate::sink::options::plan(new, old, &epochs))),
+        Ok(runtime) => {
+            lines.extend(runtime.block_on(crate::sink::options::plan(new, old, &epochs, captured.is_some())))
+        }
         Err(problem) => lines.push(format!("unknown: the sinks' targets, since {problem}")),
     }
     if lines.is_empty() {

@@ -20,7 +20,7 @@ use super::{
     link::Link,
     meter::Activity,
     outbox::{Outbox, Outcome, Settled},
-    removal::Removal,
+    removal::{Allowance, Removal},
     status::Part,
     steward::Stewardship,
     tenure::Tenures,
@@ -51,6 +51,7 @@ struct Worker {
     stewardship: Option<Stewardship>,
     group: Group,
     tenures: Tenures,
+    allowance: Allowance,
     intake: Intake,
     outbox: Outbox,
     answer: mpsc::Sender<Answer>,
@@ -72,6 +73,7 @@ pub fn run(link: Arc<Link>, stop: &CancellationToken) -> Result<(), Problem> {
         intake: Intake::new(link.clone())?,
         group: Group::join(link.clone())?,
         tenures: Tenures::new(link.clone()),
+        allowance: Allowance::default(),
         outbox: Outbox::new(&link.spec, link.sink.default_wait()),
         link,
         answer,
@@ -274,7 +276,7 @@ impl Worker {
         self.tenures.update(&self.intake.owned(), &self.outbox)?;
         let removals = removed.iter().flat_map(|((origin, epoch, concern), rows)| {
             let until = self.tenures.late_until;
-            Removal { until, ..Removal::new(self.link.name(), origin, *epoch, *concern) }.put_for(rows)
+            self.allowance.put_for(&Removal { until, ..Removal::new(self.link.name(), origin, *epoch, *concern) }, rows)
         });
         self.link.writer.write_blocking(&removals.collect::<Vec<_>>())?;
         for (origin, problem) in refused {

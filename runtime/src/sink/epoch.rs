@@ -8,6 +8,7 @@ use syncline_crds::{
     template::{self, Piece},
 };
 
+use super::template::Template;
 use crate::{
     log::state::Epoch,
     schema::{Column, ColumnKind, Origin, Schema},
@@ -89,6 +90,23 @@ impl SinkEpoch {
 
     pub fn is_routed(&self) -> bool {
         self.routed_name.is_some()
+    }
+
+    /// Whether the column is in the key or in a template.
+    pub(super) fn places_rows_by(&self, column: usize) -> bool {
+        let is_it =
+            |piece: &Piece| matches!(piece, Piece::Column { name, .. } if self.schema.position(name) == Some(column));
+        let mut pieces = [&self.routed_name, &self.id, &self.routing].into_iter().flatten().flatten();
+        self.schema.key.contains(&column) || pieces.any(is_it)
+    }
+
+    /// The templates of a row's target, id and routing.
+    pub(super) fn templates(&self) -> Result<[Option<Template>; 3], String> {
+        Ok([
+            self.routed_name.as_ref().map(|pieces| Template::new(pieces, self)).transpose()?,
+            self.id.as_ref().map(|pieces| Template::of_id(pieces, self)).transpose()?,
+            self.routing.as_ref().map(|pieces| Template::new(pieces, self)).transpose()?,
+        ])
     }
 
     /// Whether a row of another table in the target can have the id of one of this table's rows.

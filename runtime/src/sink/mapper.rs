@@ -86,9 +86,7 @@ impl Mapper {
     ) -> Result<Self, String> {
         let (layout, schema) = (&epoch.layout, &epoch.schema);
         check_hidden(&epoch.recorded.schema, layout.exclude.iter().chain(layout.mask.keys()), layout.lenient)?;
-        let name = epoch.routed_name.as_ref().map(|pieces| Template::new(pieces, epoch)).transpose()?;
-        let id = epoch.id.as_ref().map(|pieces| Template::of_id(pieces, epoch)).transpose()?;
-        let routing = epoch.routing.as_ref().map(|pieces| Template::new(pieces, epoch)).transpose()?;
+        let [name, id, routing] = epoch.templates()?;
         let extra_key: Vec<_> = traits.extra_key.iter().filter_map(|name| schema.position(name)).collect();
         let used = [&name, &id, &routing].into_iter().flatten().flat_map(Template::columns).chain(extra_key.clone());
         let moving: Vec<_> =
@@ -125,11 +123,10 @@ impl Mapper {
 
     /// The columns among these that can be written as NULL with no effect on a row's place.
     pub fn sheddable(&self, names: &[String]) -> Vec<usize> {
-        let used = [&self.name, &self.id, &self.routing].into_iter().flatten().flat_map(Template::columns);
-        let kept: Vec<_> = used.chain(self.extra_key.clone()).chain(self.epoch.schema.key.clone()).collect();
+        let is_kept = |index: &usize| self.epoch.places_rows_by(*index) || self.extra_key.contains(index);
         let columns = self.epoch.recorded_columns().iter().enumerate();
         columns
-            .filter(|(index, it)| !kept.contains(index) && names.iter().any(|name| same_column(name, &it.name)))
+            .filter(|(index, it)| !is_kept(index) && names.iter().any(|name| same_column(name, &it.name)))
             .map(|it| it.0)
             .collect()
     }

@@ -11,6 +11,7 @@ mod epoch;
 mod hbase;
 mod http;
 mod mapper;
+mod names;
 pub mod options;
 mod redis;
 mod row;
@@ -31,6 +32,7 @@ use uuid::Uuid;
 pub use self::{
     epoch::SinkEpoch,
     mapper::{Change, Expansion, Mapper, Place, Write},
+    names::unmatched_names,
     row::{Dates, Row},
     shared_ids::{OwnDelete, write_with_own_deletes},
     stored::{Cursor, Stored, Wanted},
@@ -135,6 +137,11 @@ pub trait Sink: Send + Sync {
     /// store lets it change, and the store has the last word on that.
     async fn tune(&self, _: &Target, _applies: bool) -> Result<Tuning, Failure> {
         Ok(Tuning::default())
+    }
+
+    /// The copy that `tune` needs has been recorded. Until this is called, `tune` goes on saying that it needs one.
+    async fn copy_is_owed(&self, _: &Target) -> Result<(), Failure> {
+        Ok(())
     }
 
     /// The table's rows are whole in another target, which has joined this one's alias.

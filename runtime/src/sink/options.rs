@@ -1,28 +1,69 @@
 //! For `syncline check` and `syncline plan`: what the manifest's options would do to the targets that exist.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
+use syncline_crds::report::Problem;
 
-use super::{Failure, Sink, SinkEpoch, Standing, Target, Tuning};
-use crate::{config::Config, log::state::Epoch};
+use super::{Failure, Sink, SinkEpoch, Standing, Target, Tuning, unmatched_names};
+use crate::{
+    config::Config,
+    loader::{Presence, Slice},
+    log::{
+        Broker,
+        state::{Epoch, StateView},
+    },
+};
 
-/// By target. It changes nothing.
-pub async fn review(sink: &dyn Sink, spec: &syncline_crds::Sink, epochs: &[Epoch]) -> Result<Vec<Tuning>, Failure> {
-    let mut epochs: Vec<_> = epochs.iter().map(|epoch| SinkEpoch::new(epoch.clone(), spec)).collect();
-    epochs.retain(|epoch| !epoch.layout.skipped && !epoch.is_routed());
-    // Of a merged target's tables, the first counts, so it is put in last.
-    epochs.sort_by(|a, b| b.origin.cmp(&a.origin));
-    let targets: BTreeMap<_, _> = epochs.iter().map(|epoch| (&epoch.target, Target::new(sink, epoch))).collect();
-    let mut found = Vec::new();
-    for target in targets.values() {
-        match sink.survey(target).await {
-            Err(Failure::Unavailable(problem)) => return Err(problem.into()),
-            Ok(Standing::Missing) | Err(_) => {}
-            Ok(_) => found.push(sink.tune(target, false).await?),
-        }
+#[derive(Default)]
+pub struct Review {
+    /// By target.
+    pub tunings: Vec<Tuning>,
+    /// What a routed table's targets can't take. That is no fault, since its next targets will.
+    pub only_for_next: Vec<String>,
+}
+
+/// Of the tables that the sink takes.
+pub fn taken(spec: &syncline_crds::Sink, epochs: &[Epoch]) -> Vec<SinkEpoch> {
+    epochs.iter().map(|epoch| SinkEpoch::new(epoch.clone(), spec)).filter(|epoch| !epoch.layout.skipped).collect()
+}
+
+/// None if the pipeline has not run.
+fn slices(config: &Config, sink: &str) -> Result<Vec<Slice>, Problem> {
+    match StateView::open(config, Arc::new(Broker::new(config)?)) {
+        Err(problem) if problem.reason == "TopicMissing" => Ok(Vec::new()),
+        state => state?.list(&format!("{sink}/")),
     }
-    Ok(found)
+}
+
+/// It changes nothing.
+pub async fn review(config: &Config, sink: &dyn Sink, name: &str, epochs: &[SinkEpoch]) -> Result<Review, Failure> {
+    let slices = if epochs.iter().any(SinkEpoch::is_routed) { slices(config, name)? } else { Vec::new() };
+    let mut targets = Vec::new();
+    for epoch in epochs {
+        let whole = Target::new(sink, epoch);
+        let is_its =
+            |it: &&Slice| it.origin == epoch.origin && it.template == epoch.target && it.presence == Presence::Ready;
+        targets.extend(slices.iter().filter(is_its).map(|slice| whole.named(&slice.name)));
+        targets.extend((!epoch.is_routed()).then_some(whole));
+    }
+    // Of a merged target's tables, the first counts, so it is put in last.
+    targets.sort_by(|a, b| b.epoch.origin.cmp(&a.epoch.origin));
+    let targets: BTreeMap<_, _> = targets.iter().map(|target| (&target.name, target)).collect();
+    let mut review = Review::default();
+    for target in targets.into_values() {
+        let mut tuning = match sink.survey(target).await {
+            Err(Failure::Unavailable(problem)) => return Err(problem.into()),
+            Ok(Standing::Missing) | Err(_) => continue,
+            Ok(_) => sink.tune(target, false).await?,
+        };
+        if target.epoch.is_routed() {
+            let note = |cause| format!("only the next targets of {} get the options: {cause}", target.epoch.target);
+            review.only_for_next.extend(tuning.obstacles.drain(..).map(note));
+        }
+        review.tunings.push(tuning);
+    }
+    Ok(review)
 }
 
 fn options(sink: &syncline_crds::Sink) -> Value {
@@ -35,28 +76,31 @@ fn options(sink: &syncline_crds::Sink) -> Value {
     ])
 }
 
-/// The lines of a plan, for the sinks whose options the edit changes.
-pub async fn plan(new: &Config, old: &Config, epochs: &[Epoch]) -> Vec<String> {
+/// The lines of a plan. A store is asked only if the edit changes its options. `is_whole` means that every source has
+/// listed its tables.
+pub async fn plan(new: &Config, old: &Config, epochs: &[Epoch], is_whole: bool) -> Vec<String> {
     let mut lines = Vec::new();
     for spec in &new.pipeline.spec.sinks {
-        let name = &spec.name;
-        if old.pipeline.spec.sinks.iter().all(|old| old.name != *name || options(old) == options(spec)) {
-            continue;
-        }
-        match async { review(&*super::open(new, spec)?, spec, epochs).await }.await {
-            Err(failure) => {
-                lines.push(format!("unknown: the targets of sink {name}, since {}", failure.into_problem()))
+        let (name, epochs) = (&spec.name, taken(spec, epochs));
+        let misfits = epochs.iter().filter_map(|it| Some(format!("table {}: {}", it.origin, it.templates().err()?)));
+        let unmatched = unmatched_names(spec, &Vec::from_iter(epochs.iter().filter(|_| is_whole)));
+        let mut refused: Vec<_> = misfits.chain(unmatched.into_iter().map(|problem| problem.message)).collect();
+        if old.pipeline.spec.sinks.iter().any(|old| old.name == *name && options(old) != options(spec)) {
+            let review = async { review(new, &*super::open(new, spec)?, name, &epochs).await }.await;
+            let Review { tunings, only_for_next } = review.unwrap_or_else(|failure| {
+                lines.push(format!("unknown: the targets of sink {name}, since {}", failure.into_problem()));
+                Review::default()
+            });
+            for Tuning { changes, obstacles, needs_copy } in tunings {
+                let copy = if needs_copy { ", and copy its rows again" } else { "" };
+                lines.extend(
+                    (!changes.is_empty()).then(|| format!("change: sink {name} will {}{copy}", changes.join(", "))),
+                );
+                refused.extend(obstacles);
             }
-            Ok(tunings) => {
-                for Tuning { changes, obstacles, needs_copy } in tunings {
-                    let copy = if needs_copy { ", and copy its rows again" } else { "" };
-                    lines.extend(
-                        (!changes.is_empty()).then(|| format!("change: sink {name} will {}{copy}", changes.join(", "))),
-                    );
-                    lines.extend(obstacles.iter().map(|cause| format!("refused: sink {name}: {cause}")));
-                }
-            }
+            lines.extend(only_for_next.iter().map(|note| format!("leave: in sink {name}, {note}")));
         }
+        lines.extend(refused.iter().map(|cause| format!("refused: sink {name}: {cause}")));
     }
     lines
 }

@@ -1,5 +1,7 @@
 //! Edits of the options that targets were made with.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use redis::Commands;
 use serde_json::json;
@@ -57,4 +59,71 @@ fn an_edit_is_applied_or_said_to_be_impossible() -> Result<()> {
     rig.roll(&mut pipeline)?;
     rig.wait_equal("t")?;
     wait_healthy(&pipeline)
+}
+
+#[test]
+fn an_option_that_names_no_column_is_refused() -> Result<()> {
+    let mut rig =
+        Rig::new("CREATE TABLE t (id INT PRIMARY KEY, title TEXT); CREATE TABLE u (id INT PRIMARY KEY, n INT)")?;
+    let plain = rig.manifest.clone();
+    let misfits = plain.clone().set("/spec/sinks/0/tables", json!([{"from": "*.*", "routing": "{titel}"}]));
+    let misfits = misfits.set("/spec/sinks/1/doris/table/partitionBy", json!({"column": "dya", "every": "Day"}));
+    is_refused(&misfits, &plain, &["no column titel", "date column dya"])?;
+
+    rig.set("/spec/sinks/0/tables", json!([{"from": "*.*", "columns": {"shed": ["title", "titel"]}}]));
+    rig.set("/spec/sinks/0/elasticsearch/index/mappings/properties/Title", json!({"type": "keyword"}));
+    rig.set("/spec/sinks/1/doris/table/types", json!({"n": "BIGINT", "m": "BIGINT"}));
+    let texts = ["shed names titel", "a field Title", "types names m"];
+    is_refused(&rig.manifest, &plain, &texts)?;
+    let pipeline = rig.run()?;
+    wait_not_applied(&pipeline, SEARCH, &texts[..2])?;
+    wait_not_applied(&pipeline, OLAP, &texts[2..])?;
+    rig.db.execute("ALTER TABLE u ADD titel INT, ADD m INT, ADD Title VARCHAR(9)")?;
+    wait_healthy(&pipeline)
+}
+
+#[test]
+fn a_loader_that_dies_as_it_applies_an_edit_still_has_the_rows_copied() -> Result<()> {
+    let mut rig = Rig::new("CREATE TABLE t (id INT PRIMARY KEY, title TEXT); INSERT INTO t VALUES (1, 'cats')")?;
+    let (stores, name) = ([Store::Elasticsearch, Store::RedisJson], rig.manifest.target("t"));
+    let proxies: Vec<_> = stores.iter().map(|store| Proxy::start(store.address()?)).collect::<Result<_>>()?;
+    rig.manifest = rig.manifest.clone().unset("/spec/sinks");
+    for (store, proxy) in stores.iter().zip(&proxies) {
+        rig.manifest = store.add_sink(rig.manifest.clone(), proxy.address)?;
+    }
+    let _reader = Syncline::reader(&rig.manifest)?;
+    let loaders = stores.iter().map(|store| Syncline::loader(&rig.manifest, &store.name()));
+    let mut loaders: Vec<_> = loaders.collect::<Result<_>>()?;
+    stores.iter().try_for_each(|store| wait_count(&*store.replica(&rig.manifest, &name)?, 1))?;
+    rig.wait_until_settled()?;
+
+    let title = json!({"type": "text", "fields": {"raw": {"type": "keyword"}}});
+    rig.set("/spec/sinks/0/elasticsearch/index/mappings/properties/title", title);
+    rig.set("/spec/sinks/1/redis/ttl", "1h");
+    let redis = || Valkey::shared()?.connect();
+    let is_applied = |store: Store| -> Result<bool> {
+        Ok(match store {
+            Store::Elasticsearch => rig.search.get(&format!("/{name}/_mapping"))?.to_string().contains("\"raw\""),
+            _ => redis()?.get::<_, String>(format!("syncline:target:{name}:*"))? != "ttl=0",
+        })
+    };
+    for ((store, proxy), loader) in stores.into_iter().zip(&proxies).zip(&mut loaders) {
+        // The loader is killed while the store's answer is on its way.
+        proxy.delay(Duration::from_millis(300));
+        rig.roll(loader)?;
+        wait_until(PATIENCE, "the store to have the edit", || {
+            ensure!(is_applied(store)?, "it has not");
+            Ok(())
+        })?;
+        loader.kill();
+        proxy.delay(Duration::ZERO);
+        loader.restart()?;
+    }
+    wait_until(PATIENCE, "the edits to reach the rows", || {
+        ensure!(rig.search.get(&format!("/{name}/_count?q=title.raw:cats"))?["count"] == 1, "the new field is empty");
+        ensure!(redis()?.ttl::<_, i64>(format!("{name}:1"))? > 0, "the key has no ttl");
+        let mapping = rig.search.get(&format!("/{name}/_mapping"))?.to_string();
+        ensure!(!mapping.contains("needs_copy"), "the next loader would copy the table again");
+        Ok(())
+    })
 }

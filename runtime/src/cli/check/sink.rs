@@ -1,36 +1,43 @@
 //! A sink's connection, privileges and existing targets.
 
-use syncline_crds::report::Problem;
+use syncline_crds::{Source, report::Problem};
 
 use super::Findings;
 use crate::{
     config::Config,
     log::state::Epoch,
-    sink::{self, Failure, Mapper, Sink, SinkEpoch, Standing, Target, Tuning},
+    sink::{self, Failure, Mapper, Sink, Standing, Target, Tuning},
     transform::HashKey,
 };
 
 pub(super) async fn check_sink(
     config: &Config,
     spec: &syncline_crds::Sink,
-    epochs: &[Epoch],
+    epochs_of_all: &[Epoch],
     findings: &mut Findings,
 ) -> Result<(), Failure> {
-    let sink = sink::open(config, spec)?;
+    let (sink, epochs) = (sink::open(config, spec)?, sink::options::taken(spec, epochs_of_all));
     sink.ping().await?;
     findings.problems = sink.check(&config.pipeline).await?;
     if !findings.problems.is_empty() {
         return Ok(());
     }
-    for epoch in epochs.iter().map(|epoch| SinkEpoch::new(epoch.clone(), spec)).filter(|it| !it.layout.skipped) {
+    // A source that has not listed its tables may have the columns.
+    let is_listed = |source: &Source| epochs_of_all.iter().any(|epoch| epoch.origin.source == source.name);
+    if config.pipeline.spec.sources.iter().all(is_listed) {
+        findings.problems = sink::unmatched_names(spec, &Vec::from_iter(&epochs));
+    }
+    for epoch in &epochs {
         let about = |text: &str| format!("table {}: {text}", epoch.origin);
-        match check_target(config, &*sink, &Target::new(&*sink, &epoch)).await {
+        match check_target(config, &*sink, &Target::new(&*sink, epoch)).await {
             Ok(notes) => findings.notes.extend(notes.iter().map(|note| about(note))),
             Err(Failure::Refused(cause)) => findings.problems.push(Problem::stalled("SinkRefused", about(&cause))),
             Err(failure) => return Err(failure),
         }
     }
-    for Tuning { changes, obstacles, .. } in sink::options::review(&*sink, spec, epochs).await? {
+    let review = sink::options::review(config, &*sink, &spec.name, &epochs).await?;
+    findings.notes.extend(review.only_for_next);
+    for Tuning { changes, obstacles, .. } in review.tunings {
         findings.notes.extend(changes.iter().map(|change| format!("Syncline will {change}")));
         findings.problems.extend(obstacles.into_iter().map(|cause| Problem::stalled("OptionsNotApplied", cause)));
     }

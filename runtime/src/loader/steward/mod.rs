@@ -26,7 +26,12 @@ use std::{
 use syncline_crds::report::{PendingApproval, Problem};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::{barriers::Standstill, known::Known, options::Tuned, recovery::Attempts};
+use self::{
+    barriers::Standstill,
+    known::Known,
+    options::{Tuned, Unmatched},
+    recovery::Attempts,
+};
 use super::{
     consumer::{self, Consumer},
     link::Link,
@@ -79,6 +84,7 @@ struct Steward {
     offers: Vec<PendingApproval>,
     /// By name, the targets whose options have been looked at.
     tuned: BTreeMap<String, Tuned>,
+    unmatched: Unmatched,
     /// When other tables may next be asked for vacated ids, and when removals are next repeated.
     next_seek: Instant,
     next_repeat: Instant,
@@ -102,6 +108,7 @@ impl Steward {
             swaps: BTreeMap::new(),
             offers: Vec::new(),
             tuned: BTreeMap::new(),
+            unmatched: Unmatched::default(),
             next_seek: Instant::now(),
             next_repeat: Instant::now(),
             standstills: BTreeMap::new(),
@@ -131,6 +138,7 @@ impl Steward {
     async fn pass(&mut self) -> Result<(), Problem> {
         while self.offsets.poll(Duration::ZERO).is_some() {}
         self.known.load(&self.link)?;
+        self.look_for_unmatched_names();
         let recovered = self.recover().await;
         let prepared = self.prepare_targets().await.and(self.prepare_slices().await);
         let acted = self.act_on_barriers().await;
@@ -154,7 +162,7 @@ impl Steward {
         self.swaps.retain(|target, _| self.known.writers_of(target).next().is_some());
         self.tuned.retain(|_, it| it.problems.is_empty() || self.known.writers_of(&it.target).next().is_some());
         let sweeps = self.standstills.values().filter_map(Standstill::approval);
-        let refusals = self.standstills.values().filter_map(Standstill::refusal);
+        let refusals = self.standstills.values().filter_map(Standstill::refusal).chain(&self.unmatched.problems);
         self.link.status.set_waiting(
             self.paused.values().chain(sweeps).chain(self.swaps.values()).chain(&self.offers).cloned().collect(),
             refusals.chain(self.tuned.values().flat_map(|it| &it.problems)).cloned().collect(),

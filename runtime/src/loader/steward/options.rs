@@ -5,7 +5,7 @@
 use syncline_crds::report::Problem;
 
 use super::Steward;
-use crate::sink::{Failure, Standing, Target, Tuning};
+use crate::sink::{Failure, Standing, Target, Tuning, unmatched_names};
 
 const REASON: &str = "OptionsNotApplied";
 
@@ -16,7 +16,22 @@ pub struct Tuned {
     pub problems: Vec<Problem>,
 }
 
+/// The options that name no column, as of the epochs with these numbers.
+#[derive(Default)]
+pub struct Unmatched {
+    epochs: Vec<u64>,
+    pub problems: Vec<Problem>,
+}
+
 impl Steward {
+    pub(super) fn look_for_unmatched_names(&mut self) {
+        let epochs: Vec<_> = self.known.current.keys().filter_map(|origin| self.known.current_epoch(origin)).collect();
+        let numbers: Vec<_> = epochs.iter().map(|epoch| epoch.number).collect();
+        if numbers != self.unmatched.epochs {
+            self.unmatched = Unmatched { epochs: numbers, problems: unmatched_names(&self.link.spec, &epochs) };
+        }
+    }
+
     /// For a target that is ready, and stood like this before.
     pub(super) async fn tune(&mut self, target: &Target, standing: Standing) -> Result<(), Failure> {
         let (link, epoch) = (self.link.clone(), &target.epoch);
@@ -40,6 +55,9 @@ impl Steward {
                 self.owe(&origin, "OptionsChanged", 0).await?;
             }
             changes.into_iter().for_each(|change| link.status.inform("OptionsApplied", change));
+        }
+        if needs_copy {
+            link.sink.copy_is_owed(target).await?;
         }
         let mut problems: Vec<_> = obstacles.into_iter().map(|cause| Problem::stalled(REASON, cause)).collect();
         if self.tuned.get(&target.name).is_none_or(|it| it.problems != problems) {

@@ -12,15 +12,13 @@ use syncline_crds::report::Problem;
 use super::{Steward, follow_ups::removals, sweeps::unless_missing};
 use crate::{
     json,
-    loader::removal::{Concern, Removal},
+    loader::removal::{Concern, MAX_KEYS, Removal},
     log::state::{Change, Noted, Request},
     schema::Origin,
     sink::{Failure, Mapper, SinkEpoch, Target, stored},
     telemetry::now_micros,
 };
 
-/// Past so many keys of a table, copying whole tables is the bounded way.
-const MAX_KEYS: usize = 100_000;
 const SEEK_EVERY: Duration = Duration::from_secs(1);
 /// Each table that is asked costs its source a SELECT, so with many shards the rounds are further apart.
 const PAUSE_PER_TABLE: Duration = Duration::from_millis(20);

@@ -13,7 +13,7 @@ pub const SAVED_INTERVAL: &str = "syncline_refresh_interval";
 const INTERVAL_WHILE_FILLING: &str = "30s";
 
 /// The index's `_meta`, and its own refresh interval.
-async fn read(client: &Client, name: &str) -> Result<(Map<String, Value>, Value), Failure> {
+pub async fn read(client: &Client, name: &str) -> Result<(Map<String, Value>, Value), Failure> {
     let found = client.call(Method::GET, &[name], None).await?;
     let index = found.as_object().and_then(|indices| indices.values().next()).unwrap_or(&Value::Null);
     Ok((

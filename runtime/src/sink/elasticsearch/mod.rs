@@ -130,6 +130,10 @@ impl Sink for Elasticsearch {
         tuning::tune(&self.client, target, self.options(target), applies).await
     }
 
+    async fn copy_is_owed(&self, target: &Target) -> Result<(), Failure> {
+        tuning::copy_is_owed(&self.client, &target.name).await
+    }
+
     async fn leave_alias(&self, target: &Target) -> Result<(), Failure> {
         lifecycle::leave_alias(&self.client, target).await
     }

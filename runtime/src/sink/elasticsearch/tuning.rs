@@ -12,12 +12,14 @@ use syncline_crds::Index;
 
 use super::{
     client::Client,
-    lifecycle::{SAVED_INTERVAL, remove_alias},
+    lifecycle::{self, SAVED_INTERVAL, remove_alias},
     mapping,
 };
 use crate::sink::{Failure, Target, Tuning};
 
 const APPLIED: &str = "syncline_applied";
+/// Set in the request that changes the mapping, so that no crash can come between the two.
+const NEEDS_COPY: &str = "syncline_needs_copy";
 const FIX: &str = "Undo that edit, or rebuild the index with a new index.revision";
 /// How the names start of the settings that an open index can't change.
 const STATIC_SETTINGS: &str = "number_of_shards routing_partition_size codec mode analysis. similarity. sort. \
@@ -53,6 +55,7 @@ pub async fn tune(client: &Client, target: &Target, options: &Index, applies: bo
     let mut applied: Options = applied.unwrap_or_default();
     let alias = target.epoch.layout.alias.clone();
     let wanted = Options { settings: flat(&json!(options.settings)), mappings: options.mappings.0.clone(), alias };
+    tuning.needs_copy = meta.contains_key(NEEDS_COPY);
     if wanted == applied {
         return Ok(tuning);
     }
@@ -88,15 +91,22 @@ pub async fn tune(client: &Client, target: &Target, options: &Index, applies: bo
         let mut mappings = with_usual_fields(target, &applied.mappings, &wanted.mappings)?;
         let own_meta = mappings.remove("_meta");
         let conflicts = conflicts("", &json!(mappings), &live["mappings"]);
-        let refused = refusal(client, &[index, "_mapping"], mappings.clone(), applies && !mappings.is_empty()).await?;
+        let (mut body, is_sent) = (json!(mappings), applies && !mappings.is_empty());
+        body["_meta"] = json!(meta);
+        body["_meta"][NEEDS_COPY] = true.into();
+        let refused = refusal(client, &[index, "_mapping"], body, is_sent).await?;
         if let Some(cause) = refused.or((!applies && !conflicts.is_empty()).then(|| conflicts.join("; "))) {
             tuning.obstacles.push(cannot("index.mappings", &cause));
         } else {
-            tuning.needs_copy = match applies {
-                true => client.call(Method::GET, &[index], None).await?[index]["mappings"] != live["mappings"],
+            let is_changed = match applies {
+                true => {
+                    let now = client.call(Method::GET, &[index], None).await?;
+                    without_meta(&now[index]["mappings"]) != without_meta(&live["mappings"])
+                }
                 false => adds_to(&json!(mappings), &live["mappings"]),
             };
-            tuning.changes.extend(tuning.needs_copy.then(|| format!("update the mapping of index {index}")));
+            tuning.needs_copy |= is_changed;
+            tuning.changes.extend(is_changed.then(|| format!("update the mapping of index {index}")));
             meta.extend(own_meta.as_ref().and_then(Value::as_object).cloned().unwrap_or_default());
             applied.mappings = wanted.mappings;
         }
@@ -113,19 +123,25 @@ pub async fn tune(client: &Client, target: &Target, options: &Index, applies: bo
     let record = json!(applied).to_string();
     if applies && record != recorded {
         meta.insert(APPLIED.into(), record.into());
+        meta.extend(tuning.needs_copy.then(|| (NEEDS_COPY.into(), true.into())));
         client.put(&[index, "_mapping"], json!({"_meta": meta})).await?;
     }
     Ok(tuning)
 }
 
+pub async fn copy_is_owed(client: &Client, name: &str) -> Result<(), Failure> {
+    let (mut meta, _) = lifecycle::read(client, name).await?;
+    meta.remove(NEEDS_COPY);
+    client.put(&[name, "_mapping"], json!({"_meta": meta})).await
+}
+
+fn without_meta(mappings: &Value) -> BTreeMap<&String, &Value> {
+    mappings.as_object().into_iter().flatten().filter(|(name, _)| *name != "_meta").collect()
+}
+
 /// Why the server refuses the body, if that is sent.
-async fn refusal(
-    client: &Client,
-    path: &[&str],
-    body: Map<String, Value>,
-    is_sent: bool,
-) -> Result<Option<String>, Failure> {
-    match if is_sent { client.put(path, body.into()).await } else { Ok(()) } {
+async fn refusal(client: &Client, path: &[&str], body: Value, is_sent: bool) -> Result<Option<String>, Failure> {
+    match if is_sent { client.put(path, body).await } else { Ok(()) } {
         Err(Failure::Refused(cause)) => Ok(Some(cause.split_whitespace().collect::<Vec<_>>().join(" "))),
         outcome => outcome.map(|()| None),
     }

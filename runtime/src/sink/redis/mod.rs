@@ -29,6 +29,14 @@ impl Redis {
     pub fn new(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::Redis) -> Result<Self, Problem> {
         Ok(Self { connection: Connection::new(config, sink, spec)?, ttl: spec.ttl.map(|ttl| ttl.0) })
     }
+
+    fn ttl_note(&self) -> String {
+        format!("ttl={}", self.ttl.unwrap_or_default().as_millis())
+    }
+
+    async fn note_ttl(&self, target: &Target) -> Result<(), Failure> {
+        self.connection.query(cmd("SET").arg(marker(target)).arg(self.ttl_note()).arg("XX")).await
+    }
 }
 
 /// Stands for the target, so that an emptied server is noticed.
@@ -91,15 +99,18 @@ impl Sink for Redis {
         if applies {
             servers::note_first(&self.connection, target).await?;
         }
-        let wanted = format!("ttl={}", self.ttl.unwrap_or_default().as_millis());
         let noted: Option<String> = self.connection.query(cmd("GET").arg(marker(target))).await?;
-        let Some(noted) = noted.filter(|noted| *noted != wanted) else { return Ok(Tuning::default()) };
-        if applies {
-            self.connection.query::<()>(cmd("SET").arg(marker(target)).arg(wanted).arg("XX")).await?;
-        }
+        let Some(noted) = noted.filter(|noted| *noted != self.ttl_note()) else { return Ok(Tuning::default()) };
         let needs_copy = noted.starts_with("ttl=");
+        if applies && !needs_copy {
+            self.note_ttl(target).await?;
+        }
         let changes = Vec::from_iter(needs_copy.then(|| format!("change the ttl of the keys {}", target.name)));
         Ok(Tuning { changes, needs_copy, ..Tuning::default() })
+    }
+
+    async fn copy_is_owed(&self, target: &Target) -> Result<(), Failure> {
+        self.note_ttl(target).await
     }
 
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
