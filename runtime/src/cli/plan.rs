@@ -15,6 +15,7 @@ use crate::{
     source::TableName,
     survey::{Known, Survey},
     transform::{HashKey, digest},
+    verify::clashing_ids,
 };
 
 pub fn plan(new: &Config, old: &Config) -> ExitCode {
@@ -50,6 +51,10 @@ pub fn plan(new: &Config, old: &Config) -> ExitCode {
         for recopy in spec.recopy.iter().filter(|recopy| !old.pipeline.spec.recopy.contains(recopy)) {
             unmatched
                 .extend(unmatched_patterns(recopy, captured).iter().map(|it| unmatched_recopy(recopy, it, captured)));
+        }
+        match clashing_ids(new, &Vec::from_iter(spec.sources.iter().map(|source| source.name.clone())), &spec.sinks) {
+            Ok(clashes) => unmatched.extend(clashes),
+            Err(problem) => lines.push(format!("unknown: whether shards share ids, since {problem}")),
         }
         lines.extend(unmatched.iter().map(|problem| format!("refused: {problem}")));
     }

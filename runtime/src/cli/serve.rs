@@ -18,6 +18,8 @@ use crate::{
     config::{Config, Manifest},
     loader::{self, Loader},
     reader::{self, Reader},
+    telemetry::Shared,
+    verify::watch_ids,
 };
 
 const SECRETS_PERIOD: Duration = Duration::from_secs(2);
@@ -33,6 +35,8 @@ pub struct Parts {
 struct Process {
     readers: Vec<Arc<Reader>>,
     loaders: Vec<Arc<Loader>>,
+    /// Among the tables of all these readers.
+    clashes: Shared<Vec<Problem>>,
     registry: Registry,
 }
 
@@ -49,7 +53,8 @@ pub fn serve(manifest: &Manifest, parts: &Parts, listen: Option<SocketAddr>) -> 
     let readers = parts.sources.iter().map(|source| Arc::new(Reader::new(source, &reader_metrics))).collect();
     let loaders = parts.sinks.iter().map(|sink| Arc::new(Loader::new(sink, &loader_metrics))).collect();
     let runtime = super::async_runtime()?;
-    let result = runtime.block_on(Arc::new(Process { readers, loaders, registry }).run(manifest, listen));
+    let result = runtime
+        .block_on(Arc::new(Process { readers, loaders, clashes: Shared::default(), registry }).run(manifest, listen));
     runtime.shutdown_background();
     result.map_err(|error| Problem::stalled("StartFailed", error.to_string()))
 }
@@ -90,6 +95,9 @@ impl Process {
             let (reader, config, stop) = (reader.clone(), config.clone(), stop.clone());
             tasks.spawn_blocking(move || reader.run(&config, &stop));
         }
+        let sources = self.readers.iter().map(|reader| reader.report().source).collect();
+        let watch = stop.clone().run_until_cancelled_owned(watch_ids(config.clone(), sources, self.clashes.clone()));
+        tasks.spawn(async { _ = watch.await });
         for loader in &self.loaders {
             let (span, loader, config, stop) =
                 (info_span!("loader", sink = loader.report().sink), loader.clone(), config.clone(), stop.clone());
@@ -100,7 +108,10 @@ impl Process {
 
     fn routes(self: Arc<Self>) -> Router {
         let report = |State(process): State<Arc<Self>>| async move {
-            let readers = process.readers.iter().map(|reader| reader.report()).collect();
+            let mut readers: Vec<_> = process.readers.iter().map(|reader| reader.report()).collect();
+            if let Some(first) = readers.first_mut() {
+                first.table_problems.extend_from_slice(&process.clashes.lock());
+            }
             Json(Reports { readers, loaders: process.loaders.iter().map(|loader| loader.report()).collect() })
         };
         let metrics = |State(process): State<Arc<Self>>| async move {

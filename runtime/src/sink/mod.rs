@@ -34,7 +34,7 @@ pub use self::{
     mapper::{Change, Expansion, Mapper, Place, Write},
     names::unmatched_names,
     row::{Dates, Row},
-    shared_ids::{OwnDelete, write_with_own_deletes},
+    shared_ids::{Addresses, OwnDelete, write_with_own_deletes},
     stored::{Cursor, Stored, Wanted},
     target::{Target, Traits},
 };

@@ -6,10 +6,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
 
-use super::{Failure, Place, Request, Sink, Stored, Target, Write, stored};
+use super::{Failure, Place, Request, Sink, SinkEpoch, Stored, Target, Write, stored, template::Template};
+use crate::{json, log::state::Epoch};
 
 const ROWS_PER_LOOK: usize = 1000;
 
@@ -81,4 +83,32 @@ async fn by_id(
 ) -> Result<HashMap<Option<Vec<u8>>, Stored>, Failure> {
     let rows = if places.is_empty() { Vec::new() } else { sink.get(target, &places).await? };
     Ok(rows.into_iter().map(|mut row| (row.id.take(), row)).collect())
+}
+
+/// Where a sink would put the rows of a table that shares ids. It needs only what a reader knows of the sink.
+pub struct Addresses {
+    target: String,
+    templates: [Option<Template>; 3],
+}
+
+impl Addresses {
+    pub fn if_shared(epoch: &Epoch, sink: &syncline_crds::Sink) -> Option<Self> {
+        let mut epoch = epoch.clone();
+        let layout = epoch.layouts.get_mut(&sink.name)?;
+        // Rows come with all of their columns. A mask gives equal values equal ids too.
+        (layout.exclude, layout.mask) = Default::default();
+        let mut sink = sink.clone();
+        // Of the stores that have ids, only this one may be missing from a reader's view.
+        sink.elasticsearch = sink.kind().map_or(Some(Default::default()), |_| sink.elasticsearch.clone());
+        let epoch = SinkEpoch::new(epoch, &sink);
+        Some(Self { templates: epoch.templates().ok().filter(|_| epoch.shares_ids())?, target: epoch.target })
+    }
+
+    /// Of the row's target, id and routing.
+    pub fn hash(&self, key: &[u8], row: &[u8]) -> u64 {
+        let (cells, mut hasher): (Vec<_>, _) = (json::values(row).chain([json::NULL]).collect(), DefaultHasher::new());
+        self.target.hash(&mut hasher);
+        self.templates.iter().flatten().for_each(|template| template.render(key, &cells).hash(&mut hasher));
+        hasher.finish()
+    }
 }

@@ -1,5 +1,6 @@
 //! `syncline verify`: shows that each sink equals its source under live writes, and mends it where it does not.
 
+mod clashes;
 mod comparison;
 mod delivery;
 mod leftovers;
@@ -16,6 +17,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use syncline_crds::report::{Problem, VerifyReport};
 use tokio::runtime::Handle;
 
+pub use self::clashes::{clashing_ids, watch_ids};
 use self::{
     comparison::Comparison,
     delivery::Pipeline,

@@ -65,6 +65,26 @@ fn a_row_that_moves_between_shards_under_one_id_stays() -> Result<()> {
 }
 
 #[test]
+fn an_id_that_two_shards_have_at_once_is_reported() -> Result<()> {
+    let shards = format!("{} CREATE TABLE s1 LIKE s0; {}", numbers("s0", 5), fill("s1", 5, 9));
+    let (mut rig, _) = merged(&shards, &[Store::Elasticsearch])?;
+    let apart = rig.manifest.clone();
+    rig.set("/spec/sinks/0/tables", json!([{"from": "*.s*", "key": "{id}"}]));
+    is_refused(&rig.manifest, &apart, &["one row hides the other"])?;
+    let reader = Syncline::reader(&rig.manifest)?;
+    let wait_reported = |count: usize| {
+        reader.wait_for(&format!("{count} clashes of ids"), |reports| {
+            let problems = reports.readers.iter().flat_map(|reader| &reader.table_problems);
+            (problems.filter(|it| it.reason == "IdsClash" && it.stalled).count() == count).then_some(())
+        })
+    };
+    wait_reported(1)?;
+    rig.db.execute("DELETE FROM s0 WHERE id = 5")?;
+    assert_eq!(Syncline::check(&rig.manifest)?.code, Some(0));
+    wait_reported(0)
+}
+
+#[test]
 fn the_rows_of_a_table_that_leaves_a_merged_target_go_once_that_is_approved() -> Result<()> {
     let stores = [Store::Elasticsearch, Store::Doris, Store::RedisHash];
     let tables = [numbers("s0", 3), numbers("excluded", 4), numbers("unlisted", 5), numbers("dropped", 6)];

@@ -8,6 +8,7 @@ use crate::{
     log::state::Epoch,
     sink::{self, Failure, Mapper, Sink, Standing, Target, Tuning},
     transform::HashKey,
+    verify::clashing_ids,
 };
 
 pub(super) async fn check_sink(
@@ -24,9 +25,12 @@ pub(super) async fn check_sink(
     }
     // A source that has not listed its tables may have the columns.
     let is_listed = |source: &Source| epochs_of_all.iter().any(|epoch| epoch.origin.source == source.name);
-    if config.pipeline.spec.sources.iter().all(is_listed) {
+    let sources = &config.pipeline.spec.sources;
+    if sources.iter().all(is_listed) {
         findings.problems = sink::unmatched_names(spec, &Vec::from_iter(&epochs));
     }
+    let listed: Vec<_> = sources.iter().filter(|source| is_listed(source)).map(|it| it.name.clone()).collect();
+    findings.problems.extend(clashing_ids(config, &listed, std::slice::from_ref(spec))?);
     for epoch in &epochs {
         let about = |text: &str| format!("table {}: {text}", epoch.origin);
         match check_target(config, &*sink, &Target::new(&*sink, epoch)).await {
