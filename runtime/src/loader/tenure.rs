@@ -31,6 +31,9 @@ struct Tenure {
     is_open: bool,
     /// Until when a request that it knows of may land, in microseconds since 1970.
     late_until: u64,
+    /// The one option that a loader applies to each row by itself.
+    #[serde(default)]
+    ttl: Option<syncline_crds::Duration>,
 }
 
 impl Entry for Tenure {
@@ -46,6 +49,16 @@ impl Link {
     pub fn late_writes_until(&self) -> Result<Option<u64>, Problem> {
         let tenures = self.state.list::<Tenure>(&format!("{}/", self.name()))?;
         Ok(tenures.iter().map(|it| it.late_until).max().filter(|until| *until > now_micros()))
+    }
+
+    fn ttl(&self) -> Option<syncline_crds::Duration> {
+        self.spec.redis.as_ref()?.ttl
+    }
+
+    /// Whether every loader writes rows as this one does, which during a rollout they may not. Does not block.
+    pub fn loaders_agree(&self) -> Result<bool, Problem> {
+        let tenures = self.state.list::<Tenure>(&format!("{}/", self.name()))?;
+        Ok(tenures.iter().all(|it| !it.is_open || it.ttl == self.ttl()))
     }
 }
 
@@ -117,7 +130,7 @@ impl Tenures {
 
     fn entry(&self, partition: i32) -> Tenure {
         let (sink, loader) = (self.link.name().into(), self.loader.clone());
-        Tenure { sink, partition, loader, is_open: true, late_until: self.late_until }
+        Tenure { sink, partition, loader, is_open: true, late_until: self.late_until, ttl: self.link.ttl() }
     }
 
     fn put(&self, partitions: &[i32]) -> Vec<Change> {

@@ -127,3 +127,34 @@ fn a_loader_that_dies_as_it_applies_an_edit_still_has_the_rows_copied() -> Resul
         Ok(())
     })
 }
+
+#[test]
+fn the_copy_for_a_new_ttl_waits_for_the_last_loader_of_a_rollout() -> Result<()> {
+    let (mut rig, store) = (Rig::new(&numbers("t", 40))?, Store::RedisJson);
+    rig.use_stores(&[store])?;
+    rig.set("/spec/kafka/partitions", 4);
+    rig.set("/spec/sinks/0/redis/ttl", "1h");
+    let (name, sink, mut redis) = (rig.manifest.target("t"), store.name(), Valkey::shared()?.connect()?);
+    let (_reader, mut old) = (Syncline::reader(&rig.manifest)?, Syncline::loader(&rig.manifest, &sink)?);
+    wait_count(&*store.replica(&rig.manifest, &name)?, 40)?;
+    rig.wait_until_settled()?;
+
+    // A loader that joins is given the first partitions, and so looks after the targets.
+    let marker = format!("syncline:target:{name}:*");
+    let noted: String = redis.get(&marker)?;
+    let _new = Syncline::loader(&rig.manifest.clone().unset("/spec/sinks/0/redis/ttl"), &sink)?;
+    wait_until(PATIENCE, "the new loader to find the edit", || {
+        ensure!(redis.get::<_, String>(&marker)? != noted, "it has not");
+        Ok(())
+    })?;
+    rig.db.execute("UPDATE t SET n = 0")?;
+    wait_equal(&rig.db, "t", &*store.replica(&rig.manifest, &name)?)?;
+    rig.wait_until_settled()?;
+    old.daemon.terminate()?;
+    wait_until(PATIENCE, "no key to expire any more", || {
+        (1..=40).try_for_each(|id| {
+            ensure!(redis.ttl::<_, i64>(format!("{name}:{id}"))? == -1, "key {id} would");
+            Ok(())
+        })
+    })
+}

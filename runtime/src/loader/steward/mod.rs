@@ -85,6 +85,8 @@ struct Steward {
     /// By name, the targets whose options have been looked at.
     tuned: BTreeMap<String, Tuned>,
     unmatched: Unmatched,
+    /// An edit's copy waits for the other loaders to have that edit.
+    awaits_rollout: bool,
     /// When other tables may next be asked for vacated ids, and when removals are next repeated.
     next_seek: Instant,
     next_repeat: Instant,
@@ -109,6 +111,7 @@ impl Steward {
             offers: Vec::new(),
             tuned: BTreeMap::new(),
             unmatched: Unmatched::default(),
+            awaits_rollout: false,
             next_seek: Instant::now(),
             next_repeat: Instant::now(),
             standstills: BTreeMap::new(),
@@ -139,6 +142,7 @@ impl Steward {
         while self.offsets.poll(Duration::ZERO).is_some() {}
         self.known.load(&self.link)?;
         self.look_for_unmatched_names();
+        self.follow_rollout()?;
         let recovered = self.recover().await;
         let prepared = self.prepare_targets().await.and(self.prepare_slices().await);
         let acted = self.act_on_barriers().await;

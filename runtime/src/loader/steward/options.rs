@@ -4,7 +4,7 @@
 
 use syncline_crds::report::Problem;
 
-use super::Steward;
+use super::{RETRY_AFTER, Steward};
 use crate::sink::{Failure, Standing, Target, Tuning, unmatched_names};
 
 const REASON: &str = "OptionsNotApplied";
@@ -32,6 +32,17 @@ impl Steward {
         }
     }
 
+    /// Has the targets looked at again once the loaders agree.
+    pub(super) fn follow_rollout(&mut self) -> Result<(), Problem> {
+        if self.awaits_rollout && self.link.loaders_agree()? {
+            self.awaits_rollout = false;
+            self.verified.clear();
+        } else if self.awaits_rollout {
+            self.come_back_in(RETRY_AFTER);
+        }
+        Ok(())
+    }
+
     /// For a target that is ready, and stood like this before.
     pub(super) async fn tune(&mut self, target: &Target, standing: Standing) -> Result<(), Failure> {
         let (link, epoch) = (self.link.clone(), &target.epoch);
@@ -49,6 +60,12 @@ impl Steward {
             Err(Failure::Refused(cause)) => Tuning { obstacles: vec![cause], ..Tuning::default() },
             tuning => tuning?,
         };
+        if needs_copy && !link.loaders_agree()? {
+            // A loader that still has the former manifest would write its share of the copy as before.
+            self.awaits_rollout = true;
+            self.come_back_in(RETRY_AFTER);
+            return Ok(());
+        }
         if standing != Standing::Missing {
             let writers = self.known.writers_of(&epoch.target).filter(|it| self.known.holder(it).is_some());
             for origin in writers.filter(|_| needs_copy).map(|it| it.origin.clone()).collect::<Vec<_>>() {

@@ -19,6 +19,8 @@ use super::{Cursor, Encoder, Failure, Mapper, Request, Sink, Standing, Stored, T
 use crate::config::Config;
 
 const KEYS_PER_SCAN: usize = 5000;
+/// Noted from an edit until its copy is owed, which is then needed even if the edit is undone.
+const MIXED_TTLS: &str = "ttl=mixed";
 
 pub struct Redis {
     connection: Connection,
@@ -34,8 +36,8 @@ impl Redis {
         format!("ttl={}", self.ttl.unwrap_or_default().as_millis())
     }
 
-    async fn note_ttl(&self, target: &Target) -> Result<(), Failure> {
-        self.connection.query(cmd("SET").arg(marker(target)).arg(self.ttl_note()).arg("XX")).await
+    async fn note(&self, target: &Target, ttl: String) -> Result<(), Failure> {
+        self.connection.query(cmd("SET").arg(marker(target)).arg(ttl).arg("XX")).await
     }
 }
 
@@ -102,15 +104,15 @@ impl Sink for Redis {
         let noted: Option<String> = self.connection.query(cmd("GET").arg(marker(target))).await?;
         let Some(noted) = noted.filter(|noted| *noted != self.ttl_note()) else { return Ok(Tuning::default()) };
         let needs_copy = noted.starts_with("ttl=");
-        if applies && !needs_copy {
-            self.note_ttl(target).await?;
+        if applies {
+            self.note(target, if needs_copy { MIXED_TTLS.into() } else { self.ttl_note() }).await?;
         }
         let changes = Vec::from_iter(needs_copy.then(|| format!("change the ttl of the keys {}", target.name)));
         Ok(Tuning { changes, needs_copy, ..Tuning::default() })
     }
 
     async fn copy_is_owed(&self, target: &Target) -> Result<(), Failure> {
-        self.note_ttl(target).await
+        self.note(target, self.ttl_note()).await
     }
 
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
