@@ -54,7 +54,7 @@ fn reader_with(pipeline: &SyncPipeline, own: &Source, most_loaders: Option<u32>)
     });
     // The other approvals are the loaders', and must not restart a reader.
     let approvals: Vec<_> =
-        spec.approvals.iter().filter(|id| id.starts_with("merge-") || id.starts_with("move-")).collect();
+        spec.approvals.iter().filter(|id| ["merge-", "move-", "show-"].iter().any(|it| id.starts_with(it))).collect();
     if !approvals.is_empty() {
         seen["approvals"] = json!(approvals);
     }
