@@ -27,8 +27,8 @@ impl Sabotage {
             }
             Self::ForgottenCheckpoint => [
                 "runtime/src/reader/session/opening.rs",
-                "start::carry_over(&server, self.catalog.connection()?, position)?",
-                "start::present(&server, self.catalog.connection()?)?",
+                "start::carry_over(server, connection, position.clone())?",
+                "start::present(server, connection)?",
             ],
         }
     }
