@@ -160,6 +160,11 @@ impl Session<'_> {
         self.announce_cascades()?;
         self.catalog.disconnect();
         self.lookahead.disconnect();
+        // The report must not say that the copies have ended while a crash could still undo their last rows.
+        let was_copying = Some(self.context.report.lock()).is_some_and(|it| !it.running || !it.copies.is_empty());
+        if was_copying && self.tables.values().all(|table| table.work.copy.is_none()) {
+            self.commit()?;
+        }
         self.publish_report()
     }
 
