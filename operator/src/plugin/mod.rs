@@ -134,7 +134,13 @@ impl Plugin {
                     };
                     approved += &format!("approved {id}: {}\n", approval.message);
                 }
-                append(&api, &name, requests::APPROVALS, &ids).await?;
+                edit(&api, &name, requests::APPROVALS, |list: &mut Vec<String>| {
+                    // A column is shown only for as long as its approval is there.
+                    let old = list.len().saturating_sub(REQUESTS_KEPT);
+                    list.extract_if(..old, |id| !id.starts_with("show-")).for_each(drop);
+                    list.extend_from_slice(&ids);
+                })
+                .await?;
                 print(&approved)
             }
         };
