@@ -55,7 +55,8 @@ pub fn serve(manifest: &Manifest, parts: &Parts, listen: Option<SocketAddr>) -> 
     let runtime = super::async_runtime()?;
     let result = runtime
         .block_on(Arc::new(Process { readers, loaders, clashes: Shared::default(), registry }).run(manifest, listen));
-    runtime.shutdown_background();
+    // The process ends next. A thread that Kafka still keeps waiting would panic at its next timer if the runtime had gone.
+    std::mem::forget(runtime);
     result.map_err(|error| Problem::stalled("StartFailed", error.to_string()))
 }
 
