@@ -92,13 +92,6 @@ fn globs_overlap(a: &str, b: &str) -> bool {
     }
 }
 
-impl Table {
-    /// On a server that tells letter case apart.
-    pub fn captures(&self, database: &str, table: &str) -> bool {
-        NameCase::Exact.selects(&self.from, &self.exclude, database, table)
-    }
-}
-
 impl Sink {
     /// The first entry of `tables` that matches.
     pub fn entry(&self, case: NameCase, database: &str, table: &str) -> Option<&SinkTable> {

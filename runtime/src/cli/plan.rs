@@ -122,6 +122,7 @@ fn tables(
         lines.push(format!("refused: {problem}"));
     }
     let entry_before = |name: &TableName| Capture(&old.pipeline.spec, case).entry(name).filter(|_| was_read);
+    let is_rerouted = routes(&new.pipeline) != routes(&old.pipeline);
     for name in &names {
         let table = match survey.table(name)? {
             Some(Ok(table)) => table,
@@ -132,7 +133,7 @@ fn tables(
         };
         let origin = &table.epoch.origin;
         lines.extend(table.withheld.iter().map(|problem| format!("refused: {problem}")));
-        if routes(&new.pipeline) != routes(&old.pipeline) {
+        if is_rerouted {
             lines.push(format!("table: {origin} -> {}", table.destination));
         }
         epochs.push(table.epoch.clone());

@@ -118,7 +118,7 @@ fn join(
     for (name, their_index) in lookup.r#match.keys().zip(&theirs.schema.key) {
         let index = source.position(name).ok_or_else(|| Fault::Invalid(format!("the table has no column {name}")))?;
         let (kind, their) = (&source.columns[index].kind, &theirs.schema.columns[*their_index]);
-        let table = TableName::new(&origin.database, &origin.table);
+        let table = TableName::of(origin);
         // Otherwise the rows that MySQL finds for a changed dimension row would not be those that matched it.
         let is_alike = match (kind, &their.kind) {
             (ColumnKind::Text { .. }, ColumnKind::Text { .. }) => {

@@ -13,9 +13,7 @@ fn wait_for_reader(pipeline: &Syncline, what: &str, accept: impl Fn(&ReaderRepor
 
 /// By `check`, by `plan` and in the report.
 fn assert_refused(rig: &Rig, before: &Manifest, pipeline: &Syncline, text: &str) -> Result<ReaderReport> {
-    for Outcome { code, output } in [Syncline::check(&rig.manifest)?, plan(&rig.manifest, before)?] {
-        assert!(code == Some(1) && output.contains(text), "{output}");
-    }
+    is_refused(&rig.manifest, before, &[text])?;
     wait_for_reader(pipeline, text, |it| it.table_problems.iter().any(|it| it.stalled && it.message.contains(text)))
 }
 

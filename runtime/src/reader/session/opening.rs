@@ -215,7 +215,7 @@ fn stored_tables(context: &Context<'_>) -> Result<BTreeMap<TableName, Table>, Pr
     let state = &context.topics.state;
     let table = |stored: TableState| {
         let work = state.get::<TableWork>(&stored.id())?.map(|it| it.work).unwrap_or_default();
-        Ok((TableName::new(&stored.origin.database, &stored.origin.table), Table::new(stored, work)))
+        Ok((TableName::of(&stored.origin), Table::new(stored, work)))
     };
     state.list::<TableState>(&format!("{}/", context.source.name))?.into_iter().map(table).collect()
 }

@@ -72,7 +72,7 @@ impl Session<'_> {
     /// False if it must wait for room.
     fn take_request(&mut self, request: &Request) -> bool {
         let origin = request.origin();
-        match (self.tables.get_mut(&TableName::new(&origin.database, &origin.table)), &request.scope) {
+        match (self.tables.get_mut(&TableName::of(origin)), &request.scope) {
             _ if request.above_version > HIGHEST_JUMP => {
                 let message =
                     format!("sink {} asked for versions too high to give, so {origin} is not copied", request.sink);

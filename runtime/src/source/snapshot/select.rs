@@ -33,8 +33,7 @@ pub struct Selector {
 impl Selector {
     /// `None` for a definition that did not come from the catalog. `charsets` has one for each column.
     pub fn new(origin: &Origin, definition: Definition, charsets: Vec<Charset>) -> Option<Self> {
-        let (table, layout) =
-            (TableName::new(&origin.database, &origin.table), Layout::new(origin, &definition.schema));
+        let (table, layout) = (TableName::of(origin), Layout::new(origin, &definition.schema));
         Some(Self { table, layout, index: definition.index.clone()?, definition, charsets, overrides: OnceLock::new() })
     }
 
