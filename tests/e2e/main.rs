@@ -1,7 +1,9 @@
 //! End-to-end tests of the `syncline` binary against real servers, a module per topic.
 
+mod casts;
 mod crash;
 mod ddl;
+mod documents;
 mod doris_double;
 mod expressions;
 mod flink_sql;
@@ -14,6 +16,7 @@ mod mistakes;
 mod positions;
 mod security;
 mod servers;
+mod shop;
 mod sinks;
 mod snapshot;
 mod source_identity;

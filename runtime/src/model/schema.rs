@@ -1,6 +1,6 @@
 //! A table's shape as loaders see it: what the JSON of each column holds.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -101,10 +101,56 @@ pub enum ColumnKind {
     Geometry,
     /// An array of numbers.
     Vector,
+    /// `true` or `false`.
+    Boolean,
+    /// Any JSON value, as itself. JSON's `null` and NULL are one.
+    JsonValue,
+    /// An array of labels.
+    List {
+        labels: Vec<String>,
+    },
+    /// `{"lon": x, "lat": y}`.
+    Point,
+    /// An array of objects, one for each row of a child table. Their members are these columns, in this order.
+    Children {
+        columns: Vec<Column>,
+    },
 }
 
 impl ColumnKind {
     pub fn is_date(&self) -> bool {
         matches!(self, Self::Date | Self::DateTime { .. } | Self::Timestamp { .. })
     }
+
+    /// Whether only a cast or a child table gives it, and no column of MySQL's.
+    pub fn is_derived(&self) -> bool {
+        matches!(self, Self::Boolean | Self::JsonValue | Self::List { .. } | Self::Point | Self::Children { .. })
+    }
+}
+
+/// What MySQL's COMMENT clauses say. An empty one is left out.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Comments {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub table: String,
+    /// By the column's name, as its schema spells it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub columns: BTreeMap<String, String>,
+}
+
+impl Comments {
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty() && self.columns.is_empty()
+    }
+}
+
+/// A change of columns that a store can make to the rows that it has, with none read again.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ColumnEdit {
+    /// Every row has this value in the new column. It is JSON text, as a record would have it, and is never `null`.
+    Add { column: String, value: String },
+    /// No other edit of the same barrier has either name.
+    Rename { from: String, to: String },
 }

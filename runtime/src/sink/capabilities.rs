@@ -16,6 +16,8 @@ pub struct Capabilities {
     pub has_targets: bool,
     /// Otherwise a dropped column's values go only when the table is copied again.
     pub drops_columns: bool,
+    /// It can add a column with a value, and rename one, for the rows that it has.
+    pub edits_columns: bool,
     /// It is meant to forget rows.
     pub rows_expire: bool,
 }
@@ -29,6 +31,7 @@ impl Default for Capabilities {
             writes_default_ids: false,
             has_targets: true,
             drops_columns: false,
+            edits_columns: false,
             rows_expire: false,
         }
     }

@@ -10,7 +10,7 @@ use syncline_crds::{
 
 use super::{Capabilities, template::Template};
 use crate::{
-    model::{Column, ColumnKind, Origin, Schema},
+    model::{Column, ColumnKind, Comments, Origin, Schema},
     record::Projection,
     state::{Epoch, WantedTarget},
 };
@@ -81,6 +81,11 @@ impl SinkEpoch {
     /// The entry of the sink's `tables` that the table follows.
     pub fn entry<'a>(&self, sink: &'a syncline_crds::Sink) -> Option<&'a syncline_crds::SinkTable> {
         sink.entry(self.layout.name_case, &self.origin.database, &self.origin.table)
+    }
+
+    /// MySQL's. They may name columns that this sink does not get.
+    pub fn comments(&self) -> &Comments {
+        &self.recorded.comments
     }
 
     pub fn is_routed(&self) -> bool {

@@ -31,6 +31,7 @@ pub fn epoch(key: usize, columns: &[(&str, ColumnKind)]) -> Epoch {
         partitions: 1,
         looked_up: Vec::new(),
         layouts: Default::default(),
+        comments: Default::default(),
     }
 }
 

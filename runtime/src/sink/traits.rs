@@ -12,7 +12,7 @@ use syncline_crds::{SyncPipeline, report::Problem};
 use uuid::Uuid;
 
 use super::{Cursor, Encoder, Failure, Location, Stored, Target, Wanted};
-use crate::state::TargetInfo;
+use crate::{model::ColumnEdit, state::TargetInfo};
 
 #[async_trait]
 pub trait Writer: Send + Sync {
@@ -152,6 +152,9 @@ pub enum TargetChange<'a> {
     LeaveAlias,
     /// Only for a store that says that it `drops_columns`. Some of them may be gone already.
     DropColumns(&'a [&'a str]),
+    /// Only for a store that says that it `edits_columns`. The target has the epoch after the edits, and is not yet
+    /// prepared for it. Gives [`Progress::Done`], or [`Progress::NeedsCopy`] if a new name is there already.
+    EditColumns(&'a [ColumnEdit]),
     /// Removes the target with all of its rows.
     Drop,
 }
@@ -161,6 +164,8 @@ pub enum Progress {
     Done,
     /// The store is still at it: call again. Only after `Prepare`, `DropColumns` or a sweep.
     Pending,
+    /// After `EditColumns`: the store can't make all of these edits to this target, or can't tell whether it has.
+    NeedsCopy,
     /// After `Finish`: readers now see this target in place of another. What to tell the user.
     Swapped(String),
     /// After `Finish`: the index that would be deleted, since this target is to take over its name.

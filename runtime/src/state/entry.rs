@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use syncline_crds::report::{Problem, Reason};
 
-/// Raised only together with a tested migration from every earlier format.
-pub const FORMAT: u32 = 1;
+/// The highest format that this release reads. It reads every earlier one too.
+pub const FORMAT: u32 = 2;
 
 #[cfg(test)]
 thread_local! {
@@ -16,6 +16,11 @@ pub trait Entry: Serialize + DeserializeOwned {
 
     /// Unique among the entries of this kind.
     fn id(&self) -> String;
+
+    /// The lowest format that holds this entry, so that a pipeline which uses nothing newer can go back a release.
+    fn format(&self) -> u32 {
+        1
+    }
 }
 
 /// One record for the state topic. No value means that the entry is removed.
@@ -33,7 +38,8 @@ struct Versioned<T> {
 
 impl StateUpdate {
     pub fn put<T: Entry>(entry: &T) -> Self {
-        let value = serde_json::to_vec(&Versioned { format: FORMAT, entry }).expect("entries have only text keys");
+        let value =
+            serde_json::to_vec(&Versioned { format: entry.format(), entry }).expect("entries have only text keys");
         Self { key: key_of::<T>(&entry.id()), value: Some(value) }
     }
 
@@ -75,7 +81,7 @@ mod tests {
 
     #[test]
     fn an_entry_of_a_later_format_is_refused_rather_than_misread() {
-        let value = br#"{"format":2,"entry":{"pipeline":"a/b"}}"#;
+        let value = br#"{"format":3,"entry":{"pipeline":"a/b"}}"#;
         assert_eq!(decode::<Owner>("owner/a/b", value).unwrap_err().reason, Reason::StateTooNew);
     }
 }

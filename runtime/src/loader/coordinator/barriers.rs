@@ -34,7 +34,7 @@ pub fn holds_back(state: &SinkState, barrier: &Barrier, epoch: &SinkEpoch) -> bo
         && match &barrier.action {
             Action::Repartition { .. } => true,
             Action::Drop { origin, .. } => state.mirrors() && *origin == epoch.origin,
-            Action::Alter { origin, from, to } if state.mirrors() && *origin == epoch.origin => {
+            Action::Alter { origin, from, to, .. } if state.mirrors() && *origin == epoch.origin => {
                 let epochs = state.epoch(origin, *from).zip(state.epoch(origin, *to));
                 epochs.is_none_or(|(from, to)| !only_in(&from.schema, &to.schema).is_empty())
             }
@@ -235,7 +235,7 @@ mod tests {
         narrow.schema.columns.pop();
         let mut state = state_of([epoch("a", 1), narrow, same.clone()]);
         let holds = |state: &SinkState, id, action| holds_back(state, &barrier(id, 0, action), &same);
-        let alter = |from, to| Action::Alter { origin: origin("a"), from, to };
+        let alter = |from, to| Action::Alter { origin: origin("a"), from, to, edits: Vec::new() };
         let drop = |table| Action::Drop { origin: origin(table), epoch: 1 };
         state.schema_changes = SchemaChanges::Mirror;
         assert!(holds(&state, 10, alter(1, 20)) && holds(&state, 10, drop("a")));

@@ -84,7 +84,7 @@ impl Finishing {
 fn finish(pass: &Pass, target: &Target, is_approved: bool) -> Result<Option<String>, Problem> {
     match pass.apply(target, TargetChange::Finish { is_approved }) {
         // The next look at the target finds that.
-        Ok(Progress::Done | Progress::Pending) | Err(Failure::Missing) => {}
+        Ok(Progress::Done | Progress::Pending | Progress::NeedsCopy) | Err(Failure::Missing) => {}
         Ok(Progress::Swapped(message)) => pass.context.status.inform(Reason::TargetSwapped, message),
         Ok(Progress::NeedsApproval(index)) => return Ok(Some(index)),
         Err(failure) => return Err(failure.into_problem()),

@@ -290,6 +290,7 @@ impl Tables {
                 origin: old.origin,
                 from,
                 to: table.begin_epoch(publisher, partitions),
+                edits: Vec::new(),
             };
             context.publisher.raise_barrier(Vec::new(), alter)?;
         }

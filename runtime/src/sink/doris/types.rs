@@ -50,6 +50,11 @@ impl DorisType {
             ColumnKind::Time { .. } => bytes("-838:59:59.000000".len() as u64),
             // Doris's own JSON type rounds long decimals and refuses long keys.
             ColumnKind::Json | ColumnKind::Geometry | ColumnKind::Vector => Self::String,
+            ColumnKind::Boolean
+            | ColumnKind::JsonValue
+            | ColumnKind::List { .. }
+            | ColumnKind::Point
+            | ColumnKind::Children { .. } => Self::String,
         }
     }
 

@@ -31,10 +31,11 @@ fn field(kind: &ColumnKind, in_key: bool) -> Value {
         Text { .. } | Binary { .. } if in_key => keyword(),
         Text { .. } => json!({"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}),
         Binary { .. } => json!({"type": "binary"}),
-        Enum { .. } | Set { .. } | Time { .. } => keyword(),
+        Enum { .. } | Set { .. } | List { .. } | Time { .. } => keyword(),
+        Boolean => json!({"type": "boolean"}),
         Json => json!({"type": "text"}),
         Date | DateTime { .. } | Timestamp { .. } => json!({"type": "date"}),
-        Geometry => json!({"type": "object", "enabled": false}),
+        Geometry | JsonValue | Point | Children { .. } => json!({"type": "object", "enabled": false}),
         Vector => json!({"type": "float", "index": false}),
     }
 }

@@ -116,7 +116,7 @@ impl Targets for Elasticsearch {
             TargetChange::RecopyRecorded => tuning::note_recopy_recorded(client, name).await?,
             TargetChange::LeaveAlias => lifecycle::leave_alias(client, target).await?,
             TargetChange::Drop => drop(client.call(Method::DELETE, &[name], None).await?),
-            TargetChange::DropColumns(_) => {}
+            TargetChange::DropColumns(_) | TargetChange::EditColumns(_) => {}
         }
         Ok(Progress::Done)
     }

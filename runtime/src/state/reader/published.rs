@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 use syncline_crds::{Layout, report::Reason};
 
 use crate::{
-    model::KeySpans,
-    model::{Origin, Schema},
+    model::{ColumnEdit, Comments, KeySpans, Origin, Schema},
     state::Entry,
 };
 
@@ -38,6 +37,8 @@ pub struct Epoch {
     /// By sink, where that is not the default.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layouts: BTreeMap<String, Layout>,
+    #[serde(default, skip_serializing_if = "Comments::is_empty")]
+    pub comments: Comments,
 }
 
 impl Epoch {
@@ -46,11 +47,20 @@ impl Epoch {
     }
 }
 
+/// Format 1 has only MySQL's own kinds of column.
+pub(super) fn format_of(schema: &Schema) -> u32 {
+    if schema.columns.iter().any(|column| column.kind.is_derived()) { 2 } else { 1 }
+}
+
 impl Entry for Epoch {
     const KIND: &'static str = "epoch";
 
     fn id(&self) -> String {
         Self::id_of(&self.origin, self.number)
+    }
+
+    fn format(&self) -> u32 {
+        format_of(&self.schema)
     }
 }
 
@@ -170,6 +180,11 @@ impl Entry for Barrier {
     fn id(&self) -> String {
         format!("{}/{}", self.source, self.id)
     }
+
+    /// A loader that knows only format 1 would pass over the edits, and copy nothing in their place.
+    fn format(&self) -> u32 {
+        if matches!(&self.action, Action::Alter { edits, .. } if !edits.is_empty()) { 2 } else { 1 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -181,8 +196,15 @@ pub enum Action {
     /// copy of a whole table, and is all that a TRUNCATE gives.
     Sweep { origin: Origin, epoch: u64, older_than: u64, reason: Reason },
     /// The table's schema changed between these epochs; `to` is above the barrier's id. Where old rows changed with
-    /// it, as with a renamed column or a new one with a default, the reader re-copies the table unasked.
-    Alter { origin: Origin, from: u64, to: u64 },
+    /// it, the reader re-copies the table unasked, unless `edits` say all that happened to them. Then each sink makes
+    /// those edits, or asks for its own copy.
+    Alter {
+        origin: Origin,
+        from: u64,
+        to: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        edits: Vec<ColumnEdit>,
+    },
     /// The table was dropped, or renamed away.
     Drop { origin: Origin, epoch: u64 },
     /// A foreign key's cascade may have changed or removed, with no record, the origin's rows in which this integer

@@ -8,9 +8,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 use syncline_crds::{Layout, Table};
 
-use super::{pending_reads::PendingReads, published::Epoch};
+use super::{
+    pending_reads::PendingReads,
+    published::{Epoch, format_of},
+};
 use crate::{
-    model::{Definition, Details, Origin, Schema, TablePartitions},
+    model::{Comments, Definition, Details, Origin, Schema, TablePartitions},
     state::Entry,
 };
 
@@ -45,6 +48,9 @@ pub struct TableState {
     /// It joined its targets before the tables of an earlier source were known, and has yet to be compared with them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub joined_early: bool,
+    /// Those of the epoch's columns.
+    #[serde(default, skip_serializing_if = "Comments::is_empty")]
+    pub comments: Comments,
 }
 
 impl TableState {
@@ -64,6 +70,7 @@ impl TableState {
             partitions: None,
             last_key: None,
             joined_early: false,
+            comments: Comments::default(),
         }
     }
 
@@ -78,6 +85,7 @@ impl TableState {
             partitions,
             looked_up: self.shape.iter().flat_map(|shape| shape.looked_up.clone()).collect(),
             layouts: self.layouts.clone(),
+            comments: self.comments.clone(),
         })
     }
 
@@ -107,6 +115,10 @@ impl Entry for TableState {
 
     fn id(&self) -> String {
         self.origin.to_string()
+    }
+
+    fn format(&self) -> u32 {
+        self.published_schema().map_or(1, format_of)
     }
 }
 

@@ -1,0 +1,1 @@
+//! Columns that `columns.cast` gives another form.

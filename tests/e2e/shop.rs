@@ -1,0 +1,1 @@
+//! The shop example, under a seeded workload.

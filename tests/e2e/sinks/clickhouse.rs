@@ -1,0 +1,1 @@
+//! ClickHouse in clusters, and with tables that users made.

@@ -1,0 +1,1 @@
+//! Indices whose mappings users made.

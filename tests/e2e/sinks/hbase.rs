@@ -1,0 +1,1 @@
+//! HBase with large frames, and with tables that users made.

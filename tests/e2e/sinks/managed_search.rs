@@ -1,0 +1,1 @@
+//! Elasticsearch and OpenSearch as cloud services offer them.

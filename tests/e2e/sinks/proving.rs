@@ -1,0 +1,1 @@
+//! `syncline check --write`.

@@ -1,0 +1,1 @@
+//! An index that is rebuilt under a new revision.

@@ -1,0 +1,1 @@
+//! Redis under a memory limit, and through failovers.
