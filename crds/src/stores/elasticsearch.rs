@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ids, Store, StoreLayout,
-    rules::{over_http, password_needs_user},
+    rules::{fallback_urls, over_http, password_needs_user},
 };
 use crate::{
     SecretRef, Tls,
@@ -21,6 +21,9 @@ use crate::{
 pub struct Elasticsearch {
     /// A node's or a load balancer's HTTP address.
     pub url: String,
+    /// More addresses like `url`. When one fails, requests move on to the next.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_urls: Vec<String>,
     /// The name to log in with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
@@ -126,6 +129,6 @@ impl Elasticsearch {
             ("*.index.warmup", Check::Count(0, 64)),
             ("sinks[].elasticsearch", password_needs_user()),
         ];
-        own.into_iter().chain(over_http("elasticsearch")).collect()
+        own.into_iter().chain(over_http("elasticsearch")).chain(fallback_urls("elasticsearch")).collect()
     }
 }

@@ -11,6 +11,26 @@ pub fn over_http(field: &str) -> Rules {
     rules
 }
 
+/// One scheme for all, so that what holds for `url` holds for these, and no fallback sends a password in the clear.
+pub fn fallback_urls(field: &str) -> Rules {
+    fn scheme(url: &Value) -> Option<&str> {
+        Some(url.as_str()?.split_once("://")?.0)
+    }
+    let are_alike = |store: &Value| {
+        let mut fallbacks = store["fallbackUrls"].as_array().into_iter().flatten();
+        fallbacks.all(|url| scheme(url) == scheme(&store["url"]))
+    };
+    let is_plain = |url: &Value| scheme(url).is_some_and(|scheme| is_plain_url(url, &[scheme]));
+    let form = "write it like url, with no query and no credentials: those have their own fields";
+    let path = |rest: &str| &*format!("sinks[].{field}{rest}").leak();
+    vec![
+        (path(""), holds(None, are_alike, "each of fallbackUrls must have the scheme of url")),
+        (path(".fallbackUrls"), Check::Count(0, 15)),
+        (path(".fallbackUrls[]"), Check::Length(1, 512)),
+        (path(".fallbackUrls[]"), holds(Some("!self.contains('@')"), is_plain, form)),
+    ]
+}
+
 pub fn tls_needs_https(field: &str) -> Rules {
     let cel = "self.url.startsWith('https') || !has(self.tls) || !has(self.tls.ca) && !has(self.tls.cert)";
     let is_encrypted = |store: &Value| uses(store, "https") || keys(&store["tls"]).next().is_none();

@@ -12,7 +12,7 @@ use crate::{
     config::Config,
     sink::{
         Failure,
-        http::{Answer, Http, address},
+        http::{Answer, Http},
     },
 };
 
@@ -59,7 +59,9 @@ impl Client {
             (None, None) => Login::None,
         };
         Ok(Self {
-            http: Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?,
+            http: Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?
+                .usual_port(9200)
+                .with_fallbacks(&spec.fallback_urls)?,
             login,
             active_shards: spec.wait_for_active_shards.clone(),
         })
@@ -79,7 +81,7 @@ impl Client {
         if answer.status == StatusCode::UNAUTHORIZED {
             let message = format!(
                 "Elasticsearch at {} refused the login. Check the sink's user and password, or its apiKey",
-                address(&self.http.base)
+                self.http.address()
             );
             return Err(Problem::new(Reason::SinkAuthentication, message));
         }
