@@ -21,7 +21,7 @@ use crate::{
         start::{Gap, StartFrom},
     },
     ports::{TopicInfo, Topics},
-    state::{Action, Checkpoint, Offsets, journal},
+    state::{Action, Checkpoint, Offsets, VersionCeiling, journal},
 };
 
 pub fn resume<'a>(
@@ -59,8 +59,10 @@ pub fn resume<'a>(
         }
     };
     publisher.pass_version(checkpoint.version);
-    if committed.is_none() || !publisher.is_transactional() {
-        publisher.pass_version(topics.claim.highest_version()?);
+    match state.get::<VersionCeiling>(&spec.name)? {
+        Some(ceiling) => publisher.pass_version(ceiling.version),
+        None if committed.is_some() && publisher.is_transactional() => {}
+        None => publisher.pass_version(topics.claim.highest_version()?),
     }
     let (capture, cursor) =
         (Capture(&config.pipeline.spec, source.catalog().name_case()), BinlogCursor::new(checkpoint, committed));

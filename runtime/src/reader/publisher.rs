@@ -19,8 +19,11 @@ use crate::{
     host,
     ports::{Producer, TopicInfo},
     record::{EnvelopeWriter, Provenance, Record, Reread},
-    state::{Action, Barrier, Checkpoint, Entry, Epoch, Offsets, StateUpdate, VERSION_LIMIT, journal},
+    state::{Action, Barrier, Checkpoint, Entry, Epoch, Offsets, StateUpdate, VERSION_LIMIT, VersionCeiling, journal},
 };
+
+/// A second of the clock. A reader without transactions raises its ceiling that often, and the next starts that far ahead.
+const HEADROOM: u64 = 1_000_000;
 
 pub struct Publisher {
     producer: Box<dyn Producer>,
@@ -33,6 +36,8 @@ pub struct Publisher {
     ends: Offsets,
     now_micros: u64,
     version: u64,
+    /// A record with a higher version must wait for a new [`VersionCeiling`].
+    ceiling: u64,
     /// By partition, how many records this source has written.
     rows: Vec<u64>,
     /// When the first record of the open transaction was written.
@@ -52,6 +57,7 @@ impl Publisher {
             ends: Offsets { topic_id: topic.id.clone(), offsets: vec![0; partitions] },
             now_micros: 0,
             version: 0,
+ ceiling: if config.pipeline.spec.kafka.delivery == Delivery::ExactlyOnce { u64::MAX } else { 0 },
             rows: vec![0; partitions],
             began: None,
         }
@@ -101,11 +107,20 @@ impl Publisher {
     pub fn write_record(&mut self, key: &[u8], op: u8, before: &[u8], after: &[u8]) -> Result<(), Problem> {
         self.began.get_or_insert_with(host::now);
         let version = self.next_version();
+        if version > self.ceiling {
+            self.raise_ceiling()?;
+        }
         // As the Java client does it.
         let partition = (murmur2::murmur2(key, murmur2::KAFKA_SEED) & 0x7fff_ffff) as usize % self.rows.len();
         self.rows[partition] += 1;
         self.audience.note_record(partition);
         self.producer.send(partition, &Record { envelope: &self.envelope, key, op, before, after, version })
+    }
+
+    #[cold]
+    fn raise_ceiling(&mut self) -> Result<(), Problem> {
+        let ceiling = VersionCeiling { source: self.source.clone(), version: self.version + HEADROOM };
+        self.producer.commit(&[StateUpdate::put(&ceiling)]).map(|()| self.ceiling = ceiling.version)
     }
 
     pub fn put(&mut self, entry: &impl Entry) {

@@ -102,10 +102,6 @@ pub fn strike(world: &mut World, checker: &mut Checker, fault: Fault) -> bool {
             database.purged = database.visible();
         }
         (Fault::ExpireRecords, _) => {
-            // Without transactions, only the records themselves tell how far versions have passed the checkpoint.
-            if world.plan.at_least_once {
-                checker.forget_versions();
-            }
             world
                 .kafka
                 .broker

@@ -82,7 +82,7 @@ impl FollowUps {
     }
 }
 
-/// The sink has these records, so any copy of their rows with a lower version lies where it no longer belongs.
+/// Any copy of these records' rows with a lower version is outdated, and may lie where it no longer belongs.
 pub struct StraySearch {
     /// By key.
     latest: BTreeMap<Vec<u8>, Noted>,
@@ -119,8 +119,12 @@ impl StraySearch {
                 let (key, write) = mapper.of_stored(row)?;
                 let noted =
                     latest.get(&key).filter(|new| row.version < new.version && !(new.gone && row.is_marked(target)))?;
-                let write = if noted.gone { mapper.deleted(write) } else { Write { is_delete: true, ..write } };
-                Some((key, write, noted.version))
+                Some(if noted.gone {
+                    (key, mapper.deleted(write), noted.version)
+                } else {
+                    // The record's own write may still be on its way to this very place, and must win.
+                    (key, Write { is_delete: true, ..write }, noted.version - 1)
+                })
             };
             let writes: Vec<_> = found.iter().filter_map(removal).collect();
             if epoch.shares_ids() {

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     host,
     ports::{Kafka, TOMBSTONES_KEPT},
-    sim::{broker::Fate, plan::Plan, run::Run, scheduler, storm},
+    sim::{broker::Fate, plan::Plan, run::Run, scheduler, storm, world::Program},
     state::{StateUpdate, Verified},
     telemetry::liveness,
 };
@@ -107,4 +107,30 @@ fn a_long_wait_for_a_server_is_no_hang() {
         run.pass(Duration::from_secs(390));
         assert_eq!(loops.stuck(), stuck);
     }
+}
+
+#[test]
+fn versions_rise_without_transactions_though_the_records_that_no_checkpoint_covers_are_gone() {
+    let _simulation = scheduler::begin(1);
+    let mut run = Run::calm(Plan { at_least_once: true, ..Plan::plain() }, || storm::database_with(&[("notes", 10)]));
+    let rows = |run: &Run| {
+        let broker = run.world.kafka.broker.lock();
+        broker.data.iter().flat_map(|topic| &topic.partitions).map(|log| log.entries.len()).sum::<usize>()
+    };
+    // Each reader's clock is up to four seconds from the last one's. The checker fails the run if a version falls.
+    for _ in 0..12 {
+        run.pass(Duration::from_secs(5));
+        let before = rows(&run);
+        change_a_row(&run);
+        while rows(&run) == before {
+            run.pass(Duration::from_micros(200));
+        }
+        let reader = run.world.pods.iter().position(|pod| matches!(pod.program, Program::Reader(_)));
+        run.world.kill(reader.unwrap());
+        let mut broker = run.world.kafka.broker.lock();
+        broker.data.iter_mut().flat_map(|topic| &mut topic.partitions).for_each(|log| log.start = log.stable);
+        drop(broker);
+        run.world.reconcile(1.0);
+    }
+    run.settle();
 }

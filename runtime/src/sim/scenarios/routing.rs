@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use syncline_crds::report::Reason;
 
-use crate::sim::{
+use crate::{model::TableName, sim::{
     database::CHILD,
     plan::{Plan, SinkPlan},
     run::Run,
-    scheduler, storm,
-};
+    scheduler, store::FakeTarget, storm,
+}, state::{Concern, Current, Noted, Removal}};
 
 #[test]
 fn a_row_for_a_new_target_holds_up_no_table_when_a_later_change_stops_its_own() {
@@ -39,4 +39,33 @@ fn a_row_for_a_new_target_holds_up_no_table_when_a_later_change_stops_its_own() 
     );
     let contents = run.world.stores["first"].contents.lock();
     assert_eq!(["shop_notes", "shop_orders_2"].map(|target| contents.targets[target].rows.len()), [1, 1]);
+}
+
+#[test]
+fn repeating_the_removal_of_a_row_that_moved_spares_it_in_its_new_target() {
+    let _simulation = scheduler::begin(1);
+    let mut plan = Plan::plain();
+    plan.sinks = vec![SinkPlan { is_routed: true, ..plan.sinks[0].clone() }];
+    let mut run = Run::calm(plan, || storm::database_with(&[]));
+    run.database().write(CHILD, 1, Some(vec![Some(0), Some(2), Some(5)]));
+    run.database().commit(0);
+    run.settle();
+    let contents = run.world.stores["first"].contents.clone();
+    let newest = |target: &FakeTarget| target.rows.values().map(|row| (row.key.clone(), row.version + 10)).next();
+    let (key, version) = newest(&contents.lock().targets["shop_orders_2"]).unwrap();
+
+    // The row moves back to where an old copy lies. Its write lands after the coordinator has found that copy.
+    contents.lock().write_takes = Duration::from_secs(8);
+    let origin = TableName::new("shop", CHILD).at(run.world.sources.keys().next().unwrap());
+    let epoch = run.world.kafka.broker.lock().truth.get::<Current>(&origin.to_string()).unwrap().unwrap().epoch;
+    let removal = Removal::new("first", &origin, epoch, Concern::LateWrite).put_for(&[Noted { key, version, gone: false }]);
+    run.world.kafka.broker.lock().append_state(&removal, None);
+    run.pass(Duration::from_secs(4));
+    let answered = contents.lock().acknowledged.clone();
+    contents.lock().targets.get_mut("shop_orders_2").unwrap().rows.values_mut().for_each(|row| row.version = version);
+    run.pass(Duration::from_secs(10));
+
+    let contents = contents.lock();
+    assert_ne!(contents.acknowledged, answered, "the removal was not repeated");
+    assert_eq!(contents.targets["shop_orders_2"].rows.len(), 1);
 }

@@ -72,6 +72,21 @@ impl Entry for Checkpoint {
     }
 }
 
+/// Without transactions, records are visible before a checkpoint covers them. None has a higher version than this.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct VersionCeiling {
+    pub source: String,
+    pub version: u64,
+}
+
+impl Entry for VersionCeiling {
+    const KIND: &'static str = "version-ceiling";
+
+    fn id(&self) -> String {
+        self.source.clone()
+    }
+}
+
 /// A MySQL transaction of which Kafka has a part.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Unfinished {
