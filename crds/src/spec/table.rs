@@ -61,6 +61,10 @@ pub struct Columns {
     /// By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`. NULL stays NULL.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub mask: BTreeMap<String, Mask>,
+    /// By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list`
+    /// for a SET, and `point` for a POINT.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cast: BTreeMap<String, Cast>,
 }
 
 impl Columns {
@@ -84,6 +88,27 @@ pub fn same_column(a: &str, b: &str) -> bool {
 pub enum Mask {
     Redact,
     Hash,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cast {
+    Json,
+    Boolean,
+    List,
+    Point,
+}
+
+impl Cast {
+    /// As a manifest spells it. Stored digests have it too.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Json => "json",
+            Self::Boolean => "boolean",
+            Self::List => "list",
+            Self::Point => "point",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

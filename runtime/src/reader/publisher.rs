@@ -57,7 +57,7 @@ impl Publisher {
             ends: Offsets { topic_id: topic.id.clone(), offsets: vec![0; partitions] },
             now_micros: 0,
             version: 0,
- ceiling: if config.pipeline.spec.kafka.delivery == Delivery::ExactlyOnce { u64::MAX } else { 0 },
+            ceiling: if config.pipeline.spec.kafka.delivery == Delivery::ExactlyOnce { u64::MAX } else { 0 },
             rows: vec![0; partitions],
             began: None,
         }

@@ -25,7 +25,7 @@ pub fn items(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// The position of the quote that closes the one at `at`.
-fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
+pub fn string_end(json: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += 1 + memchr::memchr2(b'"', b'\\', json.get(at + 1..)?)?;
         if json[at] == b'"' {

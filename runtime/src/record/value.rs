@@ -1,15 +1,19 @@
 //! Brings a value from outside, such as a store's or a user function's, into the form that records give it.
 
+use std::collections::BTreeMap;
+
 use jiff::{
     Timestamp,
     civil::{Date, DateTime},
     tz::TimeZone,
 };
+use serde_json::{Number, Value, value::RawValue};
 
-use super::render;
-use crate::model::ColumnKind;
+use super::{json, render};
+use crate::model::{Column, ColumnKind, Schema};
 
-/// `None` if the text is no value of this kind. A TIMESTAMP with no offset is in `zone`.
+/// `None` if the text is no value of this kind. A TIMESTAMP with no offset is in `zone`. The kinds that are JSON values
+/// come as JSON text, and two that are equal as values get the same bytes.
 pub fn record_form(kind: &ColumnKind, text: &str, zone: &TimeZone) -> Option<Vec<u8>> {
     let mut out = Vec::new();
     match kind {
@@ -35,8 +39,51 @@ pub fn record_form(kind: &ColumnKind, text: &str, zone: &TimeZone) -> Option<Vec
             let utc = TimeZone::UTC.to_datetime(zone.to_timestamp(local).ok()?);
             return Some(render::text_of(&(clock(utc, *digits) + "Z")));
         }
+        ColumnKind::Boolean => {
+            let number = || text.parse::<i64>().ok().map(|number| number != 0);
+            out = text.parse().ok().or_else(number)?.to_string().into();
+        }
+        ColumnKind::JsonValue | ColumnKind::List { .. } | ColumnKind::Point => {
+            out = serde_json::to_vec(&with_plain_numbers(serde_json::from_str(text).ok()?)).ok()?
+        }
+        ColumnKind::Children { columns } => return children(columns, text, zone),
         _ => render::text(&mut out, text),
     }
+    Some(out)
+}
+
+/// Stores print `1.0` as `1`, and the reverse.
+fn with_plain_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(with_plain_numbers).collect(),
+        Value::Object(members) => members.into_iter().map(|(name, value)| (name, with_plain_numbers(value))).collect(),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|float| float.fract() == 0.0);
+            Value::Number(whole.and_then(|float| Number::from_i128(float as i128)).unwrap_or(number))
+        }
+        other => other,
+    }
+}
+
+/// A member that is missing counts as NULL, and one that is no column as a difference.
+fn children(columns: &[Column], text: &str, zone: &TimeZone) -> Option<Vec<u8>> {
+    let rows: Vec<BTreeMap<String, Option<&RawValue>>> = serde_json::from_str(text).ok()?;
+    let format = render::RowFormat::of_rows(&Schema { columns: columns.into(), key: Vec::new() });
+    let mut out = vec![b'['];
+    for (position, mut row) in rows.into_iter().enumerate() {
+        out.extend((position > 0).then_some(b','));
+        let cell = |column: &Column| {
+            let Some(value) = row.remove(&column.name).flatten().map(RawValue::get) else {
+                return Some(json::NULL.into());
+            };
+            let text = if column.kind == ColumnKind::JsonValue { value.into() } else { json::text(value.as_bytes())? };
+            // An odd date has no other form than its own.
+            record_form(&column.kind, &text, zone).or_else(|| Some(value.into()))
+        };
+        let cells: Vec<Vec<u8>> = columns.iter().map(cell).collect::<Option<_>>()?;
+        row.values().all(Option::is_none).then(|| format.row_of(&mut out, &cells))?;
+    }
+    out.push(b']');
     Some(out)
 }
 
@@ -89,7 +136,14 @@ mod tests {
     #[test]
     fn the_forms_that_stores_and_other_tools_use_become_a_records() {
         let (money, zone) = (ColumnKind::Decimal { precision: 9, scale: 2 }, TimeZone::get("Asia/Shanghai").unwrap());
+        let column = |name: &str, kind| Column { name: name.into(), kind, nullable: true };
+        let items =
+            ColumnKind::Children { columns: vec![column("p", money.clone()), column("j", ColumnKind::JsonValue)] };
         let cases = [
+            (ColumnKind::Boolean, "1", Some("true")),
+            (ColumnKind::JsonValue, r#"{"b": 2.0, "a": [1e30, 0.5]}"#, Some(r#"{"a":[1e+30,0.5],"b":2}"#)),
+            (items.clone(), r#"[{"j": "1", "p": 2.5}, {}]"#, Some(r#"[{"p":"2.50","j":"1"},{"p":null,"j":null}]"#)),
+            (items, r#"[{"other": 1}]"#, None),
             (ColumnKind::Year, "true", Some("1")),
             (money.clone(), "12.3", Some("\"12.30\"")),
             (money.clone(), "-1.2e3", Some("\"-1200.00\"")),

@@ -21,7 +21,7 @@ pub(super) fn of_bytes(bytes: &[u8]) -> String {
 }
 
 pub(super) fn describe(config: &Config, entry: &Table) -> String {
-    let Columns { include, exclude, rename, computed, mask } = &entry.columns;
+    let Columns { include, exclude, rename, computed, mask, cast } = &entry.columns;
     let lookups =
         entry.lookups.iter().map(|lookup| json!([lookup.from, lookup.source, lookup.r#match, lookup.columns]));
     let function = entry.function.as_ref().map(|spec| json!([config.module(spec).ok().map(of_bytes), spec.columns]));
@@ -38,6 +38,7 @@ pub(super) fn describe(config: &Config, entry: &Table) -> String {
         ("rename", json!(rename).to_string()),
         ("computed", format!("[{}]", Vec::from_iter(computed).join(","))),
         ("mask", json!(BTreeMap::from_iter(mask.iter().map(|(name, mask)| (name, word(mask))))).to_string()),
+        ("cast", json!(BTreeMap::from_iter(cast.iter().map(|(name, cast)| (name, cast.word())))).to_string()),
     ];
     let columns = columns.iter().filter(|(_, value)| value != "[]" && value != "{}");
     let columns = Vec::from_iter(columns.map(|(name, value)| format!(r#""{name}":{value}"#))).join(",");

@@ -4,6 +4,7 @@
 //! still be read again from the source.
 
 mod cache;
+mod cast;
 mod decimal;
 mod declared;
 mod digest;
@@ -20,12 +21,13 @@ use std::{borrow::Cow, collections::HashMap};
 
 use syncline_crds::{Table, same_column};
 
-pub use self::{digest::digest, fault::Fault, lookup::LookupTables};
 use self::{
+    cast::Casts,
     expression::{Budget, Expression},
     function::{Function, Signature},
     join::Join,
 };
+pub use self::{digest::digest, fault::Fault, lookup::LookupTables};
 use crate::{
     config::Config,
     model::{ColumnKind, Origin, Schema},
@@ -70,6 +72,7 @@ pub struct Transform {
     filter: Option<Expression>,
     computed: Vec<(String, Expression, ColumnKind)>,
     function: Option<(String, Signature)>,
+    casts: Casts,
     projection: Projection,
     /// Whether a lookup table's change can take a row out of the filter.
     pub filters_on_lookups: bool,
@@ -119,6 +122,8 @@ impl Transform {
         });
         let function = function.transpose().map_err(invalid("function"))?;
 
+        let casts =
+            Casts::new(&entry.columns, &mut schema, entry.from.contains('*')).map_err(invalid("columns.cast"))?;
         let mut projection = project(entry, &schema, own).map_err(invalid("columns"))?;
         if projection.hashes() {
             projection =
@@ -135,7 +140,7 @@ impl Transform {
             || entry.function.iter().flat_map(|spec| spec.columns.values()).any(is_decimal);
         let digest = digest(config, entry) + if was_inexact { "-exact" } else { "" };
         let shape = Shape { digest, schema: projection.schema.clone(), looked_up };
-        Ok(Self { shape, joins, filter, computed, function, projection, filters_on_lookups })
+        Ok(Self { shape, joins, filter, computed, function, casts, projection, filters_on_lookups })
     }
 
     /// Appends the shaped row. False, with nothing appended, if the row is left out.
@@ -167,6 +172,7 @@ impl Transform {
                 return Ok(false);
             }
         }
+        self.casts.apply(&mut cells).map_err(|(name, cause)| failed(&format!("the cast of {name}"), cause.into()))?;
         self.projection.write(&cells, out);
         Ok(true)
     }
@@ -206,7 +212,8 @@ impl Transform {
     /// The name under which a sink has every row's value of this column of the source, unchanged.
     pub fn passes(&self, column: usize) -> Option<&str> {
         let position = self.projection.sources.iter().position(|source| *source == (column, None))?;
-        (!self.can_leave_out()).then(|| self.shape.schema.columns[position].name.as_str())
+        (!self.can_leave_out() && !self.casts.changes(column))
+            .then(|| self.shape.schema.columns[position].name.as_str())
     }
 }
 

@@ -153,7 +153,7 @@ impl TableEntry {
             exclude: if self.include.is_some() { Vec::new() } else { self.exclude.clone() },
             mask: self.mask.clone().into_iter().filter(|(column, _)| is_kept(column)).collect(),
             rename: self.rename.clone().into_iter().filter(|(column, _)| is_kept(column)).collect(),
-            computed: Vec::new(),
+            ..Columns::default()
         };
         let is_cut =
             |(column, _): &(&String, &u32)| is_kept(column) && !self.mask.keys().any(|name| same_column(name, column));

@@ -155,6 +155,8 @@ impl Fitting<'_> {
             }
             hide(columns, column, hiding(rules, names));
             let is_freed = |old: &String| names.contains(&lower(old)) && !self.naming.present.contains_key(&lower(old));
+            let cast = rules.cast.iter().find(|(old, _)| is_freed(old)).filter(|_| !lists(rules.cast.keys(), column));
+            columns.cast.extend(cast.map(|(_, cast)| (column.clone(), *cast)));
             let published = rules.rename.iter().find(|(old, _)| is_freed(old)).map(|(_, new)| new.clone());
             columns.rename.extend(
                 published.filter(|_| !lists(rules.rename.keys(), column)).map(|published| (column.clone(), published)),
@@ -173,6 +175,7 @@ impl Fitting<'_> {
         columns.exclude.retain(is_kept);
         columns.mask.retain(|name, _| is_kept(name));
         columns.rename.retain(|name, _| is_kept(name));
+        columns.cast.retain(|name, _| is_kept(name));
         // An empty list would include every column.
         if columns.include.iter().any(is_kept) {
             columns.include.retain(is_kept);

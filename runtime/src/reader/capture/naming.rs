@@ -79,5 +79,11 @@ pub(super) fn published_name(entry: &Table, column: &str) -> String {
 }
 
 pub(super) fn named_columns(rules: &Columns) -> impl Iterator<Item = &String> {
-    rules.exclude.iter().chain(rules.mask.keys()).chain(&rules.include).chain(rules.rename.keys())
+    rules
+        .exclude
+        .iter()
+        .chain(rules.mask.keys())
+        .chain(&rules.include)
+        .chain(rules.rename.keys())
+        .chain(rules.cast.keys())
 }

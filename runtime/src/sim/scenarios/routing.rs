@@ -2,12 +2,18 @@ use std::time::Duration;
 
 use syncline_crds::report::Reason;
 
-use crate::{model::TableName, sim::{
-    database::CHILD,
-    plan::{Plan, SinkPlan},
-    run::Run,
-    scheduler, store::FakeTarget, storm,
-}, state::{Concern, Current, Noted, Removal}};
+use crate::{
+    model::TableName,
+    sim::{
+        database::CHILD,
+        plan::{Plan, SinkPlan},
+        run::Run,
+        scheduler,
+        store::FakeTarget,
+        storm,
+    },
+    state::{Concern, Current, Noted, Removal},
+};
 
 #[test]
 fn a_row_for_a_new_target_holds_up_no_table_when_a_later_change_stops_its_own() {
@@ -58,7 +64,8 @@ fn repeating_the_removal_of_a_row_that_moved_spares_it_in_its_new_target() {
     contents.lock().write_takes = Duration::from_secs(8);
     let origin = TableName::new("shop", CHILD).at(run.world.sources.keys().next().unwrap());
     let epoch = run.world.kafka.broker.lock().truth.get::<Current>(&origin.to_string()).unwrap().unwrap().epoch;
-    let removal = Removal::new("first", &origin, epoch, Concern::LateWrite).put_for(&[Noted { key, version, gone: false }]);
+    let removal =
+        Removal::new("first", &origin, epoch, Concern::LateWrite).put_for(&[Noted { key, version, gone: false }]);
     run.world.kafka.broker.lock().append_state(&removal, None);
     run.pass(Duration::from_secs(4));
     let answered = contents.lock().acknowledged.clone();
