@@ -31,6 +31,14 @@ impl Store for ClickHouse {
         "ClickHouse"
     }
 
+    fn edits_columns(&self) -> bool {
+        true
+    }
+
+    fn for_reader(&self, _: bool) -> Option<Self> {
+        Some(Self::default())
+    }
+
     fn secrets(&self) -> Vec<&SecretRef> {
         self.password.iter().chain(self.tls.secrets()).collect()
     }

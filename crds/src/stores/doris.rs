@@ -102,8 +102,16 @@ impl Store for Doris {
         StoreLayout { stored_zone: self.time_zone.as_deref().and_then(zone_for_layout), ..StoreLayout::default() }
     }
 
+    fn edits_columns(&self) -> bool {
+        true
+    }
+
+    fn keeps_comments(&self) -> bool {
+        true
+    }
+
     fn for_reader(&self, _: bool) -> Option<Self> {
-        Some(Self { time_zone: Some(self.time_zone.clone()?), ..Self::default() })
+        Some(Self { time_zone: self.time_zone.clone(), ..Self::default() })
     }
 
     fn target_options(&self) -> Value {

@@ -26,7 +26,17 @@ pub trait Store {
         StoreLayout::default()
     }
 
-    /// Only the settings that `ids` and `layout` follow from, since an edit of what a reader sees restarts it.
+    /// Whether it can add a column with a value, and rename one, for the rows that it has. A reader then orders no copy.
+    fn edits_columns(&self) -> bool {
+        false
+    }
+
+    /// Whether readers pass MySQL's comments on.
+    fn keeps_comments(&self) -> bool {
+        false
+    }
+
+    /// Only the settings that `ids`, `layout` and those two follow from, since an edit of what a reader sees restarts it.
     /// `has_zone` says whether the pipeline has a `timeZone`.
     fn for_reader(&self, _has_zone: bool) -> Option<Self>
     where

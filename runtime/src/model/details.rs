@@ -38,6 +38,12 @@ impl Details {
         self.inputs.iter().map(|(column, input)| (column.as_str(), input.as_str()))
     }
 
+    pub fn rename(&mut self, from: &str, to: &str) {
+        let (rule, is_sized) = (self.rules.remove(from), self.sized_in_bytes.remove(from));
+        self.rules.extend(rule.map(|rule| (to.into(), rule)));
+        self.sized_in_bytes.extend(is_sized.then(|| to.into()));
+    }
+
     /// Why a row of `old`, which had these details, may read differently in `new`.
     pub fn change_into(&self, old: &Definition, next: &Self, new: &Definition) -> Option<String> {
         let is_changed = |column: &&Column| {
@@ -67,7 +73,7 @@ impl Details {
     pub fn hidden_change(&self, alteration: &Alteration, definition: &Definition) -> Option<String> {
         let is_at_risk = |column: &&Column| match &column.kind {
             ColumnKind::Enum { labels } | ColumnKind::Set { labels } => {
-                (alteration.converts || alteration.modified.contains(&lower(&column.name)))
+                (alteration.converts || alteration.modifies(&lower(&column.name)))
                     // The catalog shows `?` for an emoji, and only a lax session accepts labels that compare equal.
                     && (labels.iter().any(|label| label.contains('?')) || (alteration.is_lax && may_be_equal(labels)))
             }

@@ -3,6 +3,7 @@
 mod alteration;
 mod binlog;
 mod cascade;
+mod constant;
 mod definition;
 mod details;
 mod gtid;
@@ -14,6 +15,6 @@ mod schema;
 mod session;
 
 pub use self::{
-    alteration::*, binlog::*, cascade::*, definition::*, details::*, gtid::*, key_range::*, names::*, partitions::*,
-    position::*, schema::*, session::*,
+    alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, gtid::*, key_range::*, names::*,
+    partitions::*, position::*, schema::*, session::*,
 };

@@ -74,7 +74,7 @@ impl Catalog {
     }
 
     pub fn details(&mut self, table: &TableName) -> Result<Details, Problem> {
-        self.ask(|connection| details::read(connection, table))
+        self.ask(|connection| details::read(connection, table)).map(|(details, _)| details)
     }
 
     pub fn definition(&mut self, table: &TableName, key: &[String]) -> Result<Found, Problem> {
@@ -164,9 +164,9 @@ impl Definitions for Catalog {
             Found::Readable(found) => self.ask(|connection| partitions::read(connection, table, &found.schema))?,
             _ => None,
         };
-        let (details, head) = (self.details(table)?, self.head()?);
+        let ((details, comments), head) = (self.ask(|connection| details::read(connection, table))?, self.head()?);
         self.ask(|connection| connection.query_drop("COMMIT"))?;
-        Ok(Described { head, found, details, partitions })
+        Ok(Described { head, found, details, comments, partitions })
     }
 
     fn written_by(&mut self, named: &NamedTables) -> Result<(Option<Vec<TableName>>, Head), Problem> {

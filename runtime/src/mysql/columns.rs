@@ -29,12 +29,13 @@ pub struct CatalogColumn {
     pub extra: String,
     /// Empty unless the column is generated.
     pub expression: String,
+    pub comment: String,
 }
 
 pub fn read(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<CatalogColumn>> {
     let query = "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY, CHARACTER_SET_NAME, COLLATION_NAME, \
                  CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, \
-                 EXTRA, GENERATION_EXPRESSION FROM information_schema.COLUMNS \
+                 EXTRA, GENERATION_EXPRESSION, COLUMN_COMMENT FROM information_schema.COLUMNS \
                  WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION";
     connection.exec_map(query, (&table.database, &table.table), |row: Row| {
         let optional = |name: &str| Some(String::from_utf8_lossy(&row.get_opt::<Vec<u8>, _>(name)?.ok()?).into_owned());
@@ -56,6 +57,7 @@ pub fn read(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<Catal
             digits: number("DATETIME_PRECISION") as u8,
             extra: text("EXTRA"),
             expression: text("GENERATION_EXPRESSION"),
+            comment: text("COLUMN_COMMENT"),
         }
     })
 }

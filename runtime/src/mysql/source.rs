@@ -1,6 +1,6 @@
 //! All that a reader asks of MySQL, as traits that the simulation fakes. Every call blocks.
 
-use crate::model::{Details, Found, TablePartitions};
+use crate::model::{Comments, Details, Found, TablePartitions};
 use std::{collections::HashMap, sync::Arc};
 
 use syncline_crds::{NameCase, report::Problem};
@@ -78,6 +78,7 @@ pub struct Described {
     pub head: Head,
     pub found: Found,
     pub details: Details,
+    pub comments: Comments,
     pub partitions: Option<TablePartitions>,
 }
 

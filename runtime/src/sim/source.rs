@@ -290,6 +290,7 @@ impl Definitions for FakeMysql {
                 head: head(database),
                 found: found(database, &table.table),
                 details: Details::default(),
+                comments: Default::default(),
                 partitions,
             })
         })

@@ -66,6 +66,14 @@ impl TransformContext {
     }
 }
 
+/// What the records have of one of the source's columns, and under which name.
+pub enum Publication {
+    AsIs(String),
+    /// Masked or cast.
+    Changed(String),
+    LeftOut,
+}
+
 pub struct Transform {
     pub shape: Shape,
     pub joins: Vec<Join>,
@@ -207,6 +215,19 @@ impl Transform {
 
     pub fn can_leave_out(&self) -> bool {
         self.filter.is_some() || self.function.is_some()
+    }
+
+    pub fn has_function(&self) -> bool {
+        self.function.is_some()
+    }
+
+    pub fn publishes(&self, column: usize) -> Publication {
+        let mut outputs = self.projection.sources.iter().zip(&self.projection.schema.columns);
+        match outputs.find(|((source, _), _)| *source == column) {
+            Some(((_, None), output)) if !self.casts.changes(column) => Publication::AsIs(output.name.clone()),
+            Some((_, output)) => Publication::Changed(output.name.clone()),
+            None => Publication::LeftOut,
+        }
     }
 
     /// The name under which a sink has every row's value of this column of the source, unchanged.

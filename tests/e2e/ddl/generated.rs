@@ -97,7 +97,7 @@ fn run_batch(seed: u64, tally: &mut Tally) -> Result<()> {
 /// By name. `None` for a table without a key.
 type Tables = BTreeMap<String, Option<SourceTable>>;
 
-fn tables(database: &Database) -> Result<Tables> {
+pub fn tables(database: &Database) -> Result<Tables> {
     let query = "SELECT TABLE_NAME, MAX(COLUMN_KEY = 'PRI') FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() GROUP BY 1";
     let names: Vec<(String, bool)> = database.connect()?.query(query)?;
     let read = |(name, has_key): (String, bool)| {
@@ -122,7 +122,7 @@ fn copied_versions(capture: &Capture, tables: &Tables) -> Result<BTreeMap<String
     Ok(versions)
 }
 
-fn wait_until_equal(capture: &Capture, tables: &Tables, history: impl Fn(&str) -> String) -> Result<()> {
+pub fn wait_until_equal(capture: &Capture, tables: &Tables, history: impl Fn(&str) -> String) -> Result<()> {
     capture.wait_for_checkpoint()?;
     wait_until(PATIENCE, "the topic to equal every table", || {
         let report = capture.wait_for("the reader", |report| report.running)?;

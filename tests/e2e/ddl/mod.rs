@@ -1,5 +1,6 @@
 //! DDL as far as Kafka: no row is decoded with a definition from another time, and rows that DDL changed are copied again.
 
+mod edits;
 mod generated;
 mod grammar;
 

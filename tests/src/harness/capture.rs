@@ -105,10 +105,12 @@ impl Capture {
         Ok(self.records(table)?.iter().map(|record| record.op).collect())
     }
 
-    /// By table, the rows that its records and sweeps amount to.
+    /// By table, the rows that its records, sweeps and edits of columns amount to.
     pub fn swept_rows(&self) -> Result<HashMap<String, Vec<Row>>> {
-        let mut swept_below = HashMap::new();
-        for action in self.state()?.iter().map(|value| &value["entry"]["action"]) {
+        let (mut swept_below, state) = (HashMap::new(), self.state()?);
+        let mut barriers = Vec::from_iter(state.iter().map(|value| &value["entry"]["action"]));
+        barriers.retain(|action| action["edits"].is_array());
+        for action in state.iter().map(|value| &value["entry"]["action"]) {
             if let Some((table, version)) = action["origin"]["table"].as_str().zip(action["olderThan"].as_u64()) {
                 swept_below.entry(table.to_owned()).and_modify(|below| *below = version.max(*below)).or_insert(version);
             }
@@ -122,7 +124,13 @@ impl Capture {
             .into_values()
             .filter(|record| swept_below.get(&record.table).is_none_or(|below| record.version > *below))
         {
-            let row = record.after.as_ref().map(|after| serde_json::from_str::<Row>(after.get())).transpose()?;
+            let mut row = record.after.as_ref().map(|after| serde_json::from_str::<Row>(after.get())).transpose()?;
+            let is_later = |alter: &&&Value| {
+                alter["origin"]["table"] == record.table.as_str() && alter["to"].as_u64() > Some(record.version)
+            };
+            for edit in barriers.iter().filter(is_later).filter_map(|alter| alter["edits"].as_array()).flatten() {
+                row.iter_mut().try_for_each(|row| edit_row(row, edit).context("an edit does not fit its row"))?;
+            }
             rows.entry(record.table.clone()).or_default().extend(row);
         }
         Ok(rows)
@@ -148,6 +156,14 @@ impl Capture {
             }
         }
     }
+}
+
+fn edit_row(row: &mut Row, edit: &Value) -> Option<()> {
+    let (name, value) = match edit["type"].as_str()? {
+        "add" => (edit["column"].as_str()?, serde_json::from_str(edit["value"].as_str()?).ok()?),
+        _ => (edit["to"].as_str()?, row.remove(edit["from"].as_str()?)?),
+    };
+    row.insert(name.into(), value).is_none().then_some(())
 }
 
 struct SweptTable<'a> {

@@ -235,7 +235,8 @@ mod tests {
         narrow.schema.columns.pop();
         let mut state = state_of([epoch("a", 1), narrow, same.clone()]);
         let holds = |state: &SinkState, id, action| holds_back(state, &barrier(id, 0, action), &same);
-        let alter = |from, to| Action::Alter { origin: origin("a"), from, to, edits: Vec::new() };
+        let alter =
+            |from, to| Action::Alter { origin: origin("a"), from, to, edits: Vec::new(), edited_in: Vec::new() };
         let drop = |table| Action::Drop { origin: origin(table), epoch: 1 };
         state.schema_changes = SchemaChanges::Mirror;
         assert!(holds(&state, 10, alter(1, 20)) && holds(&state, 10, drop("a")));

@@ -1,19 +1,17 @@
 //! What the clauses of an ALTER TABLE do. One that is not read to its end may have done anything.
 
-use super::{Effect, Move, SqlMode, Taken, Words, renames};
-use crate::model::{Alteration, PartitionChange, TableName};
+use super::{
+    Effect, Move, SqlMode, Taken, Words,
+    new_column::{self, OldRows},
+    renames,
+};
+use crate::model::{Alteration, LoggedEdit, PartitionChange, TableName};
 
 /// Settings that change how a table is stored or altered, and never its rows. The catalog shows a new engine.
 const TABLE_OPTIONS: &str = "ALGORITHM|LOCK|AUTO_INCREMENT|AUTOEXTEND_SIZE|AVG_ROW_LENGTH|CHARSET|CHECKSUM|COLLATE|\
     COMMENT|COMPRESSION|DELAY_KEY_WRITE|ENCRYPTION|ENGINE|ENGINE_ATTRIBUTE|KEY_BLOCK_SIZE|MAX_ROWS|MIN_ROWS|PACK_KEYS|\
     ROW_FORMAT|SECONDARY_ENGINE|SECONDARY_ENGINE_ATTRIBUTE|STATS_AUTO_RECALC|STATS_PERSISTENT|STATS_SAMPLE_PAGES|\
     STORAGE|TABLE_CHECKSUM|TABLESPACE";
-/// The words of a new column's definition that leave it NULL in the rows that exist.
-const NULL_COLUMN_WORDS: &str = "TINYINT|SMALLINT|MEDIUMINT|INT|INTEGER|BIGINT|BOOL|BOOLEAN|BIT|DECIMAL|DEC|NUMERIC|\
-    FIXED|FLOAT|DOUBLE|PRECISION|REAL|SIGNED|UNSIGNED|ZEROFILL|DATE|TIME|DATETIME|TIMESTAMP|YEAR|CHAR|CHARACTER|\
-    VARCHAR|VARYING|NATIONAL|NCHAR|NVARCHAR|BINARY|VARBINARY|TINYTEXT|TEXT|MEDIUMTEXT|LONGTEXT|TINYBLOB|BLOB|\
-    MEDIUMBLOB|LONGBLOB|LONG|ENUM|SET|JSON|VECTOR|GEOMETRY|POINT|LINESTRING|POLYGON|MULTIPOINT|MULTILINESTRING|\
-    MULTIPOLYGON|GEOMETRYCOLLECTION|GEOMCOLLECTION|ASCII|UNICODE|NULL|VISIBLE|INVISIBLE|UNIQUE|CHECK|ENFORCED|FIRST";
 
 /// An alteration that changes no column, though it may rebuild the table.
 pub(super) fn rebuild(mode: SqlMode) -> Alteration {
@@ -161,8 +159,12 @@ impl Clauses {
             } else {
                 alteration.touches_columns = true;
                 let column = item.lower_name()?;
-                if !is_null_in_old_rows(item) {
-                    alteration.rewrite(format!("ADD COLUMN {column} gives existing rows a value"));
+                match new_column::old_rows(item) {
+                    Some(OldRows::Null) => {}
+                    Some(OldRows::Constant(value)) => {
+                        alteration.edit(LoggedEdit::Add { column: column.clone(), value: Some(value) })
+                    }
+                    None => alteration.rewrite(format!("ADD COLUMN {column} gives existing rows a value")),
                 }
                 alteration.added.push(column);
             }
@@ -196,8 +198,9 @@ impl Clauses {
         }
         if words.eat("COLUMN") {
             let from = words.lower_name().filter(|_| words.eat("TO"))?;
-            self.alteration.rewrite(format!("RENAME COLUMN {from}"));
-            self.alteration.renamed.push((from, words.lower_name()?));
+            let to = words.lower_name()?;
+            self.alteration.edit(LoggedEdit::Rename { from: from.clone(), to: to.clone() });
+            self.alteration.renamed.push((from, to));
             self.alteration.touches_columns = true;
         } else {
             let _ = words.eat("TO|AS") || words.eat_symbol('=');
@@ -214,7 +217,7 @@ impl Clauses {
         let to = if is_change { words.lower_name()? } else { from.clone() };
         (alteration.touches_columns, alteration.needs_comparing) = (true, true);
         if from != to {
-            alteration.rewrite(format!("CHANGE COLUMN renames {from}"));
+            alteration.edit(LoggedEdit::Rename { from: from.clone(), to: to.clone() });
             alteration.renamed.push((from, to.clone()));
         }
         alteration.modified.push(to);
@@ -232,30 +235,4 @@ fn table_options(mut words: Words<'_>) -> Option<()> {
         is_known.then_some(())?;
     }
     Some(())
-}
-
-/// `words` are a new column's definition, after its name.
-fn is_null_in_old_rows(mut words: Words<'_>) -> bool {
-    // With explicit_defaults_for_timestamp off, a TIMESTAMP is NOT NULL unless it says otherwise.
-    let says_null = words.split_at("NULL").is_some_and(|(before, _)| !before.mentions("DEFAULT"));
-    if words.starts_with("TIMESTAMP") && !says_null && !words.context.has_explicit_defaults {
-        return false;
-    }
-    while !words.is_empty() {
-        let takes_value = words.eat("CHARACTER|CHAR SET")
-            || words.eat("ON UPDATE")
-            || words.eat("CHARSET|COLLATE|COMMENT|AFTER|SRID|COLUMN_FORMAT|STORAGE");
-        let is_harmless = if takes_value {
-            words.eat_value()
-        } else {
-            words.eat("DEFAULT NULL")
-                || words.eat("UNIQUE KEY")
-                || words.eat(NULL_COLUMN_WORDS)
-                || words.eat_group().is_some()
-        };
-        if !is_harmless {
-            return false;
-        }
-    }
-    true
 }

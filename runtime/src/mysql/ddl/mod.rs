@@ -8,6 +8,7 @@ mod alter;
 mod dml;
 mod effect;
 mod lexer;
+mod new_column;
 #[cfg(test)]
 mod tests;
 mod words;

@@ -11,17 +11,21 @@ use std::{
     time::Duration,
 };
 
-use syncline_crds::report::{Problem, Reason};
+use syncline_crds::{
+    Sink,
+    report::{Problem, Reason},
+};
 
 use super::{
     CapturedTable,
     by_name::ByName,
+    edits,
     histories::Histories,
     shaping::{Shaper, Shaping},
 };
 use crate::{
     host,
-    model::{Cascade, Column, Definition, Found, TableName, lower},
+    model::{Cascade, Column, Comments, Definition, Found, TableName, lower},
     mysql::{Described, ddl::Effect, start::StartFrom},
     reader::{
         Capture,
@@ -202,7 +206,7 @@ impl Tables {
             table.state.edit().is_settled = false;
             return Ok(false);
         }
-        let Described { head, found, details, partitions } =
+        let Described { head, found, details, partitions, comments } =
             context.source.catalog().look_up(name, &table.state.chosen_key)?;
         let ahead =
             context.source.look_ahead(&context.cursor.checkpoint.position, context.cursor.last_ddl.as_ref(), &head)?;
@@ -222,8 +226,8 @@ impl Tables {
         match found {
             Found::Readable(mut definition) => {
                 keep_cascades(table.definition(), &mut definition, is_redefined);
-                let old = table.state.details.as_ref().zip(table.definition());
-                let change = old.and_then(|(known, old)| known.change_into(old, &details, &definition));
+                let old = table.state.details.as_ref().zip(edits::edited_definition(&table.state, &definition));
+                let change = old.and_then(|(known, old)| known.change_into(&old, &details, &definition));
                 // MySQL checks no generated value, and numbers a NULL anew.
                 let checked =
                     Vec::from_iter(checked.iter().filter(|column| !details.rules.contains_key(*column)).cloned());
@@ -232,7 +236,9 @@ impl Tables {
                 if !ahead.iter().any(|effect| effect.table() == Some(name) && effect.repartitions()) {
                     state.partitions = partitions;
                 }
-                self.adopt(context, name, definition, &checked)?;
+                let mut stores = context.capture.0.sinks.iter().filter_map(|sink| sink.store());
+                let comments = if stores.any(|store| store.keeps_comments()) { comments } else { Comments::default() };
+                self.adopt_described(context, name, definition, &checked, Some(comments))?;
                 if let Some((table, cause)) = self.get_mut(name).zip(change) {
                     table.recopy(context, Reason::SchemaChanged, &format!("after ALTER TABLE, {cause}"));
                 }
@@ -250,7 +256,18 @@ impl Tables {
         context: &mut ReaderContext<'_>,
         name: &TableName,
         definition: Definition,
+    ) -> Result<(), Problem> {
+        self.adopt_described(context, name, definition, &[], None)
+    }
+
+    /// Without `comments` the table keeps those that it has.
+    fn adopt_described(
+        &mut self,
+        context: &mut ReaderContext<'_>,
+        name: &TableName,
+        definition: Definition,
         checked: &[String],
+        comments: Option<Comments>,
     ) -> Result<(), Problem> {
         let shaping = self.shaper.shape(context, &mut self.by_name, name, &definition);
         let Some(table) = self.get_mut(name) else { return Ok(()) };
@@ -265,7 +282,13 @@ impl Tables {
         log_new(&withheld, &table.withheld);
         let old = table.state.clone();
         let is_checked = |column: &Column| checked.contains(&lower(&column.name));
-        let change = table.definition().and_then(|old| old.change_into(&definition, is_checked));
+        let change =
+            edits::edited_definition(&old, &definition).and_then(|old| old.change_into(&definition, is_checked));
+        let edits = edits::for_sinks(&old, &definition.schema, transform.as_ref());
+        if let Some(comments) = comments {
+            table.state.edit().comments = edits::published_comments(comments, &definition.schema, transform.as_ref());
+        }
+        table.state.edit().edits.clear();
         let last_key = table.definition().filter(|old| old.index.is_some()).map(|old| old.narrowed(&[]));
         let last_key = last_key.or_else(|| old.last_key.clone());
         let keeps_order = last_key.as_ref().is_some_and(|last| last.is_ordered_like(&definition));
@@ -284,18 +307,38 @@ impl Tables {
             return Ok(());
         };
 
-        let (before, after) = (Outline::of(&old), Outline::of(&table.state));
-        if before != after || old.published_schema() != table.state.published_schema() {
+        let (before, after, sinks) = (Outline::of(&old), Outline::of(&table.state), &context.capture.0.sinks);
+        let (cause, moved) = (changes::of_records(&before, &after), changes::moved_sinks(&before, &after, sinks));
+        let (edited_in, copied_to): (Vec<_>, Vec<_>) =
+            sinks.iter().partition(|sink| sink.store().is_some_and(|store| store.edits_columns()));
+        // Pending reads may name a column by its old name.
+        let is_quiet =
+            table.reads.refreshes.is_empty() && table.reads.cascaded.is_empty() && !table.awaits_whole_copy();
+        let is_editable = is_quiet && cause.is_none() && change.is_none() && !edited_in.is_empty();
+        let edits = edits.filter(|edits| is_editable || (edits.is_empty() && is_quiet));
+        let names = |sinks: Vec<&Sink>| Vec::from_iter(sinks.into_iter().map(|sink| sink.name.clone()));
+        if before != after
+            || old.published_schema() != table.state.published_schema()
+            || old.comments != table.state.comments
+        {
+            let edits = edits.clone().unwrap_or_default();
+            let edited_in = if edits.is_empty() { Vec::new() } else { names(edited_in) };
             let alter = |publisher: &mut _| Action::Alter {
                 origin: old.origin,
                 from,
                 to: table.begin_epoch(publisher, partitions),
-                edits: Vec::new(),
+                edits,
+                edited_in,
             };
             context.publisher.raise_barrier(Vec::new(), alter)?;
         }
-        let (cause, moved) =
-            (changes::of_records(&before, &after), changes::moved_sinks(&before, &after, &context.capture.0.sinks));
+        match (old.edits.first().map(ToString::to_string), edits) {
+            (Some(cause), None) => table.recopy(context, Reason::SchemaChanged, &cause),
+            (Some(cause), Some(edits)) if !edits.is_empty() && !copied_to.is_empty() => {
+                table.order(CopyTask::for_sinks(Reason::SchemaChanged, names(copied_to)).because(&cause));
+            }
+            _ => {}
+        }
         if let Some(cause) = cause {
             let reason = if cause == RecopyCause::Transform { Reason::TransformChanged } else { Reason::SchemaChanged };
             table.recopy(context, reason, cause.explain());

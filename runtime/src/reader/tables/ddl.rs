@@ -4,10 +4,10 @@ use syncline_crds::report::{Problem, Reason};
 
 use super::Tables;
 use crate::{
-    model::{Alteration, ColumnKind, KeySpans, TableName, lower},
+    model::{Alteration, ColumnKind, KeySpans, LoggedEdit, TableName, lower},
     mysql::ddl::Effect,
-    reader::{changes, context::ReaderContext},
-    state::{Action, CopyTask},
+    reader::{Capture, changes, context::ReaderContext},
+    state::{Action, CopyTask, TableState},
 };
 
 pub fn apply(context: &mut ReaderContext<'_>, tables: &mut Tables, effect: &Effect) -> Result<(), Problem> {
@@ -62,7 +62,8 @@ fn alter(
         .and_then(|(column, spans)| Some(KeySpans { column: table.published_name(column)?.into(), spans }));
     // Only a sink still knows the keys of those rows.
     let emptied = emptied.zip(table.epoch()).filter(|_| table.state.is_settled && !context.capture.0.sinks.is_empty());
-    let rewrite = (alteration.rewrites_rows && emptied.is_none()).then(|| alteration.cause.clone());
+    let is_edit = !alteration.edits.is_empty() && table.state.details.is_some();
+    let rewrite = (alteration.rewrites_rows && emptied.is_none() && !is_edit).then(|| alteration.cause.clone());
     let rewrite = rewrite.or_else(|| changes::side_effect(&table.state, alteration));
     if let Some((spans, epoch)) = emptied.filter(|_| rewrite.is_none()) {
         let (origin, column, values) = (table.state.origin.clone(), String::new(), vec![0.into()]);
@@ -78,6 +79,8 @@ fn alter(
     state.partitions = partitions.and_then(|known| known.after(&alteration.partitions));
     if let Some(cause) = &rewrite {
         table.recopy(context, Reason::SchemaChanged, cause);
+    } else {
+        log_edits(context.capture, table.state.edit(), alteration);
     }
     let checked = if was_known && !alteration.is_lax { &alteration.modified[..] } else { &[] };
     let is_compared = tables.refresh_after(context, name, alteration.touches_columns, checked)? && was_known;
@@ -97,4 +100,17 @@ fn alter(
         }
     }
     Ok(())
+}
+
+fn log_edits(capture: Capture<'_>, table: &mut TableState, alteration: &Alteration) {
+    let entry = capture.entry(&TableName::of(&table.origin));
+    for mut edit in alteration.edits.iter().cloned() {
+        match &mut edit {
+            LoggedEdit::Add { column, value } => {
+                drop(value.take_if(|_| entry.is_none_or(|entry| entry.columns.hides(column))))
+            }
+            LoggedEdit::Rename { from, to } => table.details.iter_mut().for_each(|details| details.rename(from, to)),
+        }
+        table.edits.push(edit);
+    }
 }

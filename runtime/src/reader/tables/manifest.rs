@@ -21,6 +21,9 @@ pub fn follow_tables(
     tables: &mut Tables,
     has_lost_position: bool,
 ) -> Result<(), Problem> {
+    let served = context.own::<Subscription>()?;
+    let mut new_sinks = context.capture.0.sinks.iter().filter(|sink| served.iter().all(|old| old.sink != sink.name));
+    let needs_comments = new_sinks.any(|sink| sink.store().is_some_and(|store| store.keeps_comments()));
     for name in &tables.names() {
         let Some(table) = tables.get_mut(name) else { continue };
         let old = Outline::of(&table.state);
@@ -33,7 +36,12 @@ pub fn follow_tables(
                 table.state.edit().chosen_key.clone_from(&entry.key);
                 tables.refresh(context, name, true)?;
             }
-            Some(_) => follow_rules(context, tables, name)?,
+            Some(_) => {
+                follow_rules(context, tables, name)?;
+                if needs_comments {
+                    tables.refresh(context, name, false)?;
+                }
+            }
             // A table with another target is captured anew below.
             None => tables.release(&mut context.publisher, name),
         }
@@ -56,7 +64,7 @@ fn follow_rules(context: &mut ReaderContext<'_>, tables: &mut Tables, name: &Tab
     if table.state.shape.is_none() && histories.fit(context, table, &definition.schema).is_ok_and(is_unchanged) {
         return Ok(());
     }
-    tables.adopt(context, name, definition, &[])?;
+    tables.adopt(context, name, definition)?;
     // New rules are written for the table as it is now, so they may miss a name that it has at the reader's place.
     if tables[name].epoch() != Some(epoch) && tables[name].awaits_copy() && context.capture.has_rules() {
         tables.refresh(context, name, true)?;

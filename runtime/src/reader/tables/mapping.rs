@@ -55,7 +55,7 @@ fn plan(
         let key = Some(table.state.chosen_key.clone()).filter(|key| !key.is_empty()).or(known_key).unwrap_or_default();
         let Some(mut definition) = map.definition(&collations, &key) else { return Ok(None) };
         definition.cascades = table.definition().map(|old| old.cascades.clone()).unwrap_or_default();
-        tables.adopt(context, name, definition, &[])?;
+        tables.adopt(context, name, definition)?;
     }
     let Some(table) = tables.get(name).filter(|table| table.problem.is_none() && fits(table)) else { return Ok(None) };
     // A map does not say which columns are generated, and the rules may be written for names that came later.

@@ -180,6 +180,12 @@ impl CapturedTable {
             && is_news
     }
 
+    /// Whether all of its rows are about to be read for every sink.
+    pub fn awaits_whole_copy(&self) -> bool {
+        let unstarted = self.reads.copy.as_ref().filter(|copy| copy.started.is_none()).map(|copy| &copy.task);
+        unstarted.or(self.reads.next.as_ref()).is_some_and(|task| task.sinks.is_empty())
+    }
+
     /// For when its rows may have changed with no row events. A copy that is under way goes on, so that it ends however
     /// often this happens, and the next reads only what that one has passed.
     pub fn recopy(&mut self, context: &mut ReaderContext<'_>, reason: Reason, cause: &str) {

@@ -196,14 +196,16 @@ pub enum Action {
     /// copy of a whole table, and is all that a TRUNCATE gives.
     Sweep { origin: Origin, epoch: u64, older_than: u64, reason: Reason },
     /// The table's schema changed between these epochs; `to` is above the barrier's id. Where old rows changed with
-    /// it, the reader re-copies the table unasked, unless `edits` say all that happened to them. Then each sink makes
-    /// those edits, or asks for its own copy.
+    /// it, the reader re-copies the table unasked, unless `edits` say all that happened to them. Then the copy leaves out
+    /// the sinks in `edited_in`, each of which makes those edits or asks for its own copy.
     Alter {
         origin: Origin,
         from: u64,
         to: u64,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         edits: Vec<ColumnEdit>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        edited_in: Vec<String>,
     },
     /// The table was dropped, or renamed away.
     Drop { origin: Origin, epoch: u64 },

@@ -13,7 +13,7 @@ use super::{
     published::{Epoch, format_of},
 };
 use crate::{
-    model::{Comments, Definition, Details, Origin, Schema, TablePartitions},
+    model::{Comments, Definition, Details, LoggedEdit, Origin, Schema, TablePartitions},
     state::Entry,
 };
 
@@ -51,6 +51,9 @@ pub struct TableState {
     /// Those of the epoch's columns.
     #[serde(default, skip_serializing_if = "Comments::is_empty")]
     pub comments: Comments,
+    /// What statements have done to the rows since that definition. The next one settles them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<LoggedEdit>,
 }
 
 impl TableState {
@@ -71,6 +74,7 @@ impl TableState {
             last_key: None,
             joined_early: false,
             comments: Comments::default(),
+            edits: Vec::new(),
         }
     }
 
@@ -118,7 +122,7 @@ impl Entry for TableState {
     }
 
     fn format(&self) -> u32 {
-        self.published_schema().map_or(1, format_of)
+        if self.edits.is_empty() { self.published_schema().map_or(1, format_of) } else { 2 }
     }
 }
 
