@@ -198,6 +198,11 @@ reasons! {
             the target.",
         /// A target is gone. It is created and filled again.
         TargetMissing: WithBackoff,
+        /// A server of the store has restarted or been replaced, and [may have lost writes](sinks.md#lost-writes). Every
+        /// table is copied again.
+        WritesLost: WithBackoff,
+        /// The index that users search [is out of date](sinks.md#during-a-rebuild) until its rebuild takes over.
+        OldIndexOutdated: WithBackoff => "Let the rebuild end, and approve its swap if it asks.",
         /// A [removed target](sinks.md#removed-targets) is wanted again, so its table is copied again.
         TargetReturned: WithBackoff,
         /// A source that was removed for a while is back, so its tables are copied again.
@@ -328,6 +333,10 @@ reasons! {
         TargetSwapped: Never,
         /// A loader has dropped columns from a target.
         ColumnsDropped: Never,
+        /// A loader has [added or renamed columns](sinks.md#changes-that-need-no-copy) in a target, with no copy.
+        ColumnsEdited: Never,
+        /// A store drops keys to save memory, so a target that has gone [is not filled again](sinks.md#lost-writes).
+        KeysEvicted: Never => "If it must hold every row, give it more memory and ask for a re-copy.",
         /// A loader has [applied edited options](sinks.md#changing-a-targets-options) to a target.
         OptionsApplied: Never,
         /// A sink is slow or asks for fewer requests, so [batches are larger and further apart](sinks.md#pressure).

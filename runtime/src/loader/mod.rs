@@ -11,6 +11,7 @@ mod context;
 mod coordinator;
 mod fetcher;
 mod lease;
+mod lost_writes;
 mod meter;
 mod metrics;
 mod ping;

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     context::LoaderContext,
     lease::Lease,
+    lost_writes,
     metrics::Metrics,
     ping::Pinger,
     status::{Component, Status},
@@ -97,8 +98,10 @@ impl Loader {
             }
         }
         self.status.stop_waiting_for_reader();
-        let worker = threads
-            .start("loader", |context, end| context.status.liveness.watch("worker", || worker::run(context, end)));
+        let worker = threads.start("loader", |context, end| {
+            lost_writes::watch(context, end)?;
+            context.status.liveness.watch("worker", || worker::run(context, end))
+        });
         threads.start("loader-ping", watch_sink);
         let moved = watch_home(&context, end);
         end.cancel();

@@ -20,6 +20,7 @@ pub enum Component {
     Run,
     Kafka,
     Ping,
+    LostWrites,
     Writes,
     Commits,
     Fetcher,

@@ -24,7 +24,7 @@ pub const REFUSED: i64 = 13;
 
 pub type Cells = BTreeMap<String, Option<i64>>;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct FakeRow {
     id: String,
     pub key: String,
@@ -40,7 +40,7 @@ impl FakeRow {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FakeTarget {
     columns: Vec<String>,
     pub rows: BTreeMap<String, FakeRow>,
@@ -68,6 +68,9 @@ pub struct Contents {
     pub is_one_keyspace: bool,
     pub listings: u64,
     pub refuses_listing: bool,
+    /// Its server's name, if it tells one.
+    pub incarnation: Option<&'static str>,
+    pub evicts: bool,
 }
 
 #[derive(Clone)]
@@ -182,10 +185,18 @@ impl Writer for FakeStore {
         self.thaw().await;
         self.network.call(|| Ok(()))
     }
+
+    async fn incarnations(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::from_iter(self.contents.lock().incarnation.map(String::from)))
+    }
 }
 
 #[async_trait]
 impl Targets for FakeStore {
+    async fn evicts(&self) -> Result<bool, Failure> {
+        Ok(self.contents.lock().evicts)
+    }
+
     async fn list(&self, prefix: &str) -> Result<Vec<String>, Failure> {
         self.network.call(|| {
             let mut contents = self.contents.lock();

@@ -8,6 +8,8 @@ pub struct Capabilities {
     pub name_of: fn(&str) -> String,
     /// How long a target rests between two batches that are not full, unless the manifest says.
     pub default_wait: Duration,
+    /// Whether the store joins this channel's requests, from all loaders, into one commit. They then need no spacing.
+    pub groups_requests: fn(&str) -> bool,
     /// A longer id becomes a hash.
     pub max_id_bytes: usize,
     /// Its encoder works out `{_key}` by itself for a row that comes with no id.
@@ -27,6 +29,7 @@ impl Default for Capabilities {
         Self {
             name_of: str::to_owned,
             default_wait: Duration::ZERO,
+            groups_requests: |_| false,
             max_id_bytes: 32_000,
             writes_default_ids: false,
             has_targets: true,

@@ -39,6 +39,19 @@ pub trait Writer: Send + Sync {
     async fn check(&self, _: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
         Ok(Vec::new())
     }
+
+    /// For `syncline check`: what users should know of the store's settings, though it keeps nothing from being written.
+    async fn advice(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+
+    /// For a store that may lose acknowledged writes when a server restarts or a replica takes over: an id for each
+    /// server that takes writes now. Once an id is no longer given, every table is copied again and swept.
+    ///
+    /// It fails rather than give only some, and is empty if the store can't tell.
+    async fn incarnations(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
 }
 
 #[async_trait]
@@ -53,6 +66,12 @@ pub trait Targets: Send + Sync {
     /// A store that has no routed targets needs none.
     async fn list(&self, _prefix: &str) -> Result<Vec<String>, Failure> {
         Ok(Vec::new())
+    }
+
+    /// Whether the store has been dropping keys to save memory. A target that is missing is then prepared again with no
+    /// copy, which would only make it drop others.
+    async fn evicts(&self) -> Result<bool, Failure> {
+        Ok(false)
     }
 
     /// Of a target that is prepared.

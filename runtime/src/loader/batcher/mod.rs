@@ -32,7 +32,7 @@ use crate::{
     host,
     model::Origin,
     record::LARGE_ROW_BYTES,
-    sink::{Failure, OwnDelete, Row, WriteRequest},
+    sink::{Capabilities, Failure, OwnDelete, Row, WriteRequest},
     state::Concern,
 };
 
@@ -83,9 +83,9 @@ fn first_offsets<'a>(slots: impl Iterator<Item = &'a Slot>) -> BTreeMap<i32, i64
 }
 
 impl Batcher {
-    pub fn new(sink: &syncline_crds::Sink, default_wait: Duration) -> Self {
+    pub fn new(sink: &syncline_crds::Sink, can: Capabilities) -> Self {
         Self {
-            pace: Pace::new(&sink.loader, default_wait),
+            pace: Pace::new(&sink.loader, can),
             suspects: Suspects::new(&sink.loader.retry),
             keeps_rows: sink.dead_letter.is_some(),
             retry: sink.loader.retry.clone(),
@@ -142,8 +142,10 @@ impl Batcher {
     }
 
     pub fn is_held_up_by_sink(&self, now: Instant) -> bool {
-        let mut since = self.flights.iter().map(|flight| flight.batch.since);
-        self.is_full() || since.any(|since| now.duration_since(since) > self.pace.wait() + SINK_IS_SLOW_AFTER)
+        let is_overdue = |Flight { batch, .. }: &Flight| {
+            now.duration_since(batch.since) > self.pace.wait(&batch.slots[0].from.target.channel) + SINK_IS_SLOW_AFTER
+        };
+        self.is_full() || self.flights.iter().any(is_overdue)
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -218,7 +220,7 @@ impl Batcher {
             sendable.min_by_key(|(channel, batch)| (self.due_at(channel, batch) > now, size(batch), batch.since));
         let channel = next?.0.clone();
         let mut batch = self.waiting.remove(&channel)?;
-        let wait = (!self.pace.is_full(&batch)).then(|| self.pace.wait());
+        let wait = (!self.pace.is_full(&batch)).then(|| self.pace.wait(&channel));
         if let Some(wait) = wait.max(self.pace.brake(&channel)) {
             self.next_turns.retain(|_, turn| *turn > now);
             self.next_turns.insert(channel.clone(), now + wait);

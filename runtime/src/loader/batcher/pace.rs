@@ -8,7 +8,7 @@ use std::{
 
 use syncline_crds::report::Pressure;
 
-use crate::{host, loader::batch::Batch};
+use crate::{host, loader::batch::Batch, sink::Capabilities};
 
 const SLOW_OVER: Duration = Duration::from_millis(500);
 const STRAINED_OVER: Duration = Duration::from_secs(1);
@@ -18,6 +18,8 @@ const RECOVERED_AT: f64 = 0.8;
 const ANSWERS_IN_A_ROW: u8 = 3;
 /// With nothing to write for this long, the sink is under no pressure from us.
 const FORGET_AFTER: Duration = Duration::from_secs(10);
+/// However many loaders share the store's default wait.
+const LONGEST_DEFAULT_WAIT: Duration = Duration::from_secs(2);
 const BRAKE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
 #[derive(Clone, Copy, Default)]
@@ -29,7 +31,9 @@ pub struct Size {
 pub struct Pace {
     /// Of a batch, while the sink is not slow.
     pub limits: Size,
-    max_wait: Duration,
+    /// The manifest's.
+    max_wait: Option<Duration>,
+    can: Capabilities,
     max_in_flight: usize,
     /// The topic's partitions for each that this loader has.
     pub loaders: f64,
@@ -42,13 +46,14 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(settings: &syncline_crds::Loader, default_wait: Duration) -> Self {
+    pub fn new(settings: &syncline_crds::Loader, can: Capabilities) -> Self {
         Self {
             limits: Size {
                 rows: (settings.batch.max_rows as usize).max(1),
                 bytes: (settings.batch.max_bytes.0 as usize).max(1),
             },
-            max_wait: settings.batch.max_wait.map_or(default_wait, |wait| wait.0),
+            max_wait: settings.batch.max_wait.map(|wait| wait.0),
+            can,
             max_in_flight: (settings.max_in_flight as usize).max(1),
             loaders: 1.0,
             tier: Pressure::Normal,
@@ -72,10 +77,16 @@ impl Pace {
         Size { rows: self.limits.rows * times, bytes: self.limits.bytes * times }
     }
 
-    /// Between two batches of a channel that are not full. All loaders together keep to `max_wait`.
-    pub fn wait(&self) -> Duration {
-        let shared = self.max_wait.mul_f64(self.loaders);
-        if self.tier >= Pressure::Slow { shared + self.max_wait.max(SLOW_OVER) } else { shared }
+    /// Between two batches of the channel that are not full. All loaders together keep to `max_wait`, unless the store
+    /// joins their requests.
+    pub fn wait(&self, channel: &str) -> Duration {
+        let (default, loaders) = match (self.can.groups_requests)(channel) {
+            true => (Duration::ZERO, 1.0),
+            false => (self.can.default_wait, self.loaders),
+        };
+        let (alone, longest) = self.max_wait.map_or((default, LONGEST_DEFAULT_WAIT), |wait| (wait, Duration::MAX));
+        let shared = alone.mul_f64(loaders).min(longest);
+        if self.tier >= Pressure::Slow { shared + alone.max(SLOW_OVER) } else { shared }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -128,11 +139,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_default_wait_is_bounded_and_no_wait_is_multiplied_where_the_store_joins_requests() {
+        let default_wait = Duration::from_secs(1);
+        let can = Capabilities { default_wait, groups_requests: |channel| channel == "joined", ..Default::default() };
+        let waits = |max_wait, loaders| {
+            let mut settings = syncline_crds::Loader::default();
+            settings.batch.max_wait = max_wait;
+            let pace = Pace { loaders, ..Pace::new(&settings, can) };
+            ["apart", "joined"].map(|channel| pace.wait(channel).as_millis())
+        };
+        assert_eq!([1.0, 1.5, 64.0].map(|loaders| waits(None, loaders)), [[1000, 0], [1500, 0], [2000, 0]]);
+        assert_eq!(waits(Some(syncline_crds::Duration::secs(3)), 8.0), [24_000, 3000]);
+    }
+
+    #[test]
     fn each_tier_is_entered_and_left_only_after_several_answers() {
-        let mut pace = Pace::new(&syncline_crds::Loader::default(), Duration::ZERO);
+        let mut pace = Pace::new(&syncline_crds::Loader::default(), Capabilities::default());
         let mut after = |millis: &[u64], rows| {
             millis.iter().for_each(|took| pace.answered("", Size { rows, bytes: 0 }, Duration::from_millis(*took)));
-            (pace.pressure(), pace.full_batch().rows, pace.wait().as_millis(), pace.in_flight())
+            (pace.pressure(), pace.full_batch().rows, pace.wait("").as_millis(), pace.in_flight())
         };
         assert_eq!(after(&[2000, 10, 2000, 2000, 10], 1), (Pressure::Normal, 20_000, 0, 4));
         assert_eq!(after(&[600, 2000, 600], 1), (Pressure::Slow, 40_000, 500, 4));

@@ -7,7 +7,8 @@ use crate::{loader::batch::TargetEncoder, sink::Encoder};
 
 fn batcher() -> Batcher {
     let loader = syncline_crds::Loader { max_in_flight: 2, ..Default::default() };
-    Batcher::new(&syncline_crds::Sink { loader, ..Default::default() }, Duration::from_secs(1))
+    let can = Capabilities { default_wait: Duration::from_secs(1), ..Capabilities::default() };
+    Batcher::new(&syncline_crds::Sink { loader, ..Default::default() }, can)
 }
 
 fn origin(table: &str) -> Origin {
@@ -88,7 +89,7 @@ fn rows_after_a_quiet_spell_go_at_once_and_later_ones_wait_their_turn_unless_the
 
 #[test]
 fn a_small_batch_waits_for_an_open_request_but_not_for_long() {
-    let mut batcher = Batcher::new(&syncline_crds::Sink::default(), Duration::ZERO);
+    let mut batcher = Batcher::new(&syncline_crds::Sink::default(), Capabilities::default());
     let push_and_send = |batcher: &mut Batcher, key| {
         push(batcher, 0, key, 1);
         let since = batcher.waiting[""].since;

@@ -188,12 +188,16 @@ impl Pass {
 
     /// Gives whether no such copy was pending yet.
     pub fn recopy(&mut self, origin: &Origin, reason: Reason, above_version: u64) -> Result<bool, Problem> {
-        let covers = |recopy: &PendingRecopy| recopy.phase != Phase::Requested && recopy.above_version >= above_version;
-        if self.state.recopies_of(origin).iter().any(covers) {
+        self.ensure_recopy(PendingRecopy { above_version, ..PendingRecopy::due(self.context.name(), origin, reason) })
+    }
+
+    /// Likewise.
+    pub fn ensure_recopy(&mut self, new: PendingRecopy) -> Result<bool, Problem> {
+        let covers = |old: &PendingRecopy| old.phase != Phase::Requested && old.above_version >= new.above_version;
+        if self.state.recopies_of(&new.origin).iter().any(covers) {
             return Ok(false);
         }
-        self.add_recopy(PendingRecopy { above_version, ..PendingRecopy::due(self.context.name(), origin, reason) })?;
-        Ok(true)
+        self.add_recopy(new).map(|()| true)
     }
 
     /// A table that is captured again gets a copy. One whose source comes back would only go on where it stopped.

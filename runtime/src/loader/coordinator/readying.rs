@@ -9,6 +9,7 @@ use crate::{
     loader::refusal::jump_above,
     model::Origin,
     sink::{Failure, LOWEST_OWN_VERSION, Progress, SinkEpoch, Target, TargetChange, TargetStatus},
+    state::PendingRecopy,
 };
 
 #[derive(Default)]
@@ -98,18 +99,25 @@ impl Readying {
 }
 
 /// Comes before a target is mended: afterwards nothing would show that rows or values are missing.
-pub fn refill(pass: &mut Pass, target: &Target, status: TargetStatus) -> Result<(), Problem> {
+pub fn refill(pass: &mut Pass, target: &Target, status: TargetStatus) -> Result<(), Failure> {
     let (reason, what) = match status {
         TargetStatus::Missing => (Reason::TargetMissing, "is gone"),
         _ => (Reason::TargetAltered, "was altered"),
     };
+    let (context, loss) = (pass.context.clone(), Problem::new(reason, format!("{} {what}", target.name)));
     let users = pass.state.users_of(&target.epoch.target).map(|user| user.origin.clone());
+    let users: Vec<_> = users.filter(|origin| pass.state.current.contains_key(origin)).collect();
+    if status == TargetStatus::Missing && !users.is_empty() && pass.read(context.sink.targets.evicts())? {
+        let message = format!("the store evicts keys, so {} may lack rows, and is not filled again", target.name);
+        context.status.warn(Reason::KeysEvicted, message);
+        return Ok(());
+    }
     let mut is_news = false;
-    for origin in users.filter(|origin| pass.state.current.contains_key(origin)).collect::<Vec<_>>() {
-        is_news |= pass.recopy(&origin, reason.clone(), 0)?;
+    for origin in &users {
+        is_news |= pass.ensure_recopy(PendingRecopy::after(context.name(), origin, &loss))?;
     }
     if is_news {
-        pass.context.status.warn(reason, format!("{} {what}, so it is mended and filled again", target.name));
+        context.status.warn(loss.reason, format!("{}, so it is mended and filled again", loss.message));
     }
     Ok(())
 }

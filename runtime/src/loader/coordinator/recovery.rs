@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     host,
+    loader::lost_writes,
     model::Origin,
     sink::SinkEpoch,
     state::{Checkpoint, PendingRecopy, Phase, Request, Scope},
@@ -26,6 +27,7 @@ const REFIT_EVERY: Duration = Duration::from_secs(5);
 /// A row that the sink refused can be tried again only by copying the whole table, so the wait doubles each time.
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const LOADERS_NOTICE_WITHIN: Duration = lost_writes::LOOK_EVERY.saturating_mul(2);
 
 /// What this coordinator has tried for a table, in one epoch. A new epoch or a new coordinator tries at once.
 #[derive(Default)]
@@ -70,6 +72,8 @@ fn combined(all: &[PendingRecopy]) -> PendingRecopy {
 #[derive(Default)]
 pub struct Recovery {
     attempts: BTreeMap<Origin, Attempts>,
+    /// When this coordinator first met the lost writes for which it has yet to ask for copies.
+    loss_met: Option<Instant>,
 }
 
 impl Recovery {
@@ -91,11 +95,40 @@ impl Recovery {
         epochs.retain(|SinkEpoch { origin, .. }| {
             !pass.state.is_stopped(origin) && pass.state.recopies_of(origin).iter().any(|one| one.phase == Phase::Due)
         });
+        let has_lost = |SinkEpoch { origin, .. }: &mut SinkEpoch| {
+            pass.state.recopies_of(origin).iter().any(|one| one.phase == Phase::Due && one.is_for_lost_writes())
+        };
+        let lost = epochs.extract_if(.., has_lost).collect();
+        let restored = self.restore_targets(pass, fitter, lost);
+        epochs.extend(restored.iter().flatten().cloned());
         if !epochs.is_empty() {
             // The checkpoints now cover every record that any loader has skipped.
             pass.context.state.sync()?;
         }
-        epochs.iter().try_for_each(|epoch| request_copy(pass, &epoch.origin))
+        epochs.iter().try_for_each(|epoch| request_copy(pass, &epoch.origin)).and(restored.map(drop))
+    }
+
+    /// Gives those of these tables that are to be copied now. One copy then serves for all that comes of the loss: what
+    /// the other loaders find, and a target that has gone with the writes.
+    fn restore_targets(
+        &mut self,
+        pass: &mut Pass,
+        fitter: &mut Fitter,
+        lost: Vec<SinkEpoch>,
+    ) -> Result<Vec<SinkEpoch>, Problem> {
+        self.loss_met = (!lost.is_empty()).then(|| self.loss_met.unwrap_or_else(host::now));
+        let left = self.loss_met.map_or(Duration::ZERO, |met| LOADERS_NOTICE_WITHIN.saturating_sub(host::since(met)));
+        if !left.is_zero() {
+            pass.come_back_in(left);
+            return Ok(Vec::new());
+        }
+        for epoch in &lost {
+            if pass.state.settled_epoch(&epoch.origin).is_some() {
+                // Any obstacle is met again at the next look at the target.
+                fitter.fit(pass, epoch)?;
+            }
+        }
+        Ok(lost)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{held, pass::Pass, scan::Scan, state::SinkState};
 use crate::{
     model::Origin,
     sink::{Failure, Mapper, Older, SinkEpoch, Target},
-    state::{Action, Barrier, Concern, Leftover, MAX_KEYS, Noted, Removal, Stage, StateUpdate},
+    state::{Action, Barrier, Concern, Leftover, MAX_KEYS, Noted, PendingRecopy, Removal, Stage, StateUpdate},
 };
 
 /// Why a sweep needs approval, if it does.
@@ -206,8 +206,27 @@ impl Sweep {
         if !has_whole_copy(&pass.state, barrier, origin, older_than) {
             return Ok(true);
         }
-        pass.replace_recopies(origin, None)?;
         pass.to_finish.push(origin.clone());
+        // Only the sweep makes up for a delete that the store has lost.
+        if !pass.state.recopies_of(origin).iter().any(PendingRecopy::is_for_lost_writes) {
+            pass.replace_recopies(origin, None)?;
+        }
+        let is_done = self.resume(pass, barrier, later, epoch, older_than)?;
+        if is_done {
+            pass.replace_recopies(origin, None)?;
+        }
+        Ok(is_done)
+    }
+
+    fn resume(
+        &mut self,
+        pass: &mut Pass,
+        barrier: &Barrier,
+        later: &[Barrier],
+        epoch: &SinkEpoch,
+        older_than: u64,
+    ) -> Result<bool, Failure> {
+        let origin = &epoch.origin;
         if epoch.layout.deletes == Deletes::Keep {
             return Ok(true);
         }
@@ -248,7 +267,7 @@ impl Sweep {
 #[cfg(test)]
 mod tests {
     use super::{super::tests::*, *};
-    use crate::state::{PendingRecopy, Phase};
+    use crate::state::Phase;
 
     #[test]
     fn only_a_sweep_of_many_rows_or_of_anothers_needs_approval() {

@@ -1,4 +1,4 @@
-//! A sink that refuses rows, freezes, is slow or is suspended.
+//! A sink that refuses rows, freezes, is slow, is suspended or loses writes.
 
 use std::{ops::Range, time::Duration};
 
@@ -188,4 +188,61 @@ fn a_sink_that_was_suspended_past_the_retention_is_copied_only_if_it_had_somethi
         run.settle();
         assert_eq!(run.database().rows_read - read, copied);
     }
+}
+
+/// Its loaders know the store's server.
+fn with_named_server(loaders: usize) -> Run {
+    let mut run = calm(Plan::plain());
+    store(&run).lock().incarnation = Some("first");
+    run.world.edit(|plan| plan.sinks[0].loaders = loaders);
+    run.settle();
+    run.pass(seconds(10));
+    run
+}
+
+#[test]
+fn writes_that_a_failover_or_a_restart_loses_are_reported_at_once_and_cost_one_copy() {
+    for (is_emptied, loaders_meanwhile) in [(false, 2), (true, 2), (false, 0)] {
+        let _simulation = scheduler::begin(1);
+        let mut run = with_named_server(2);
+        let (replica, read) = (store(&run).lock().targets.clone(), run.database().rows_read);
+        run.database().write("notes", 7, None);
+        set_amount(&run, 8..9, 1);
+        run.settle();
+        run.world.plan.sinks[0].loaders = loaders_meanwhile;
+        run.world.reconcile(1.0);
+        run.pass(seconds(1));
+
+        store(&run).lock().targets = if is_emptied { Default::default() } else { replica };
+        store(&run).lock().incarnation = Some("second");
+        run.world.plan.sinks[0].loaders = 2;
+        run.world.reconcile(1.0);
+        run.pass(seconds(2));
+        for _ in 0..500 {
+            let is_reported = run.world.problems().iter().any(|problem| problem.reason == Reason::WritesLost);
+            assert!(is_reported || checker::difference(&run.world).is_none());
+            run.pass(Duration::from_millis(20));
+        }
+        run.pass(seconds(70));
+        assert_eq!((checker::unrest(&run.world), checker::difference(&run.world)), (None, None));
+        assert_eq!(run.database().rows_read - read, ROWS as u64 - 1);
+    }
+}
+
+#[test]
+fn a_cache_that_evicts_is_filled_again_only_when_its_server_is_replaced() {
+    let _simulation = scheduler::begin(1);
+    let mut run = with_named_server(1);
+    let read = run.database().rows_read;
+    store(&run).lock().evicts = true;
+    store(&run).lock().targets.clear();
+    run.pass(seconds(70));
+    set_amount(&run, 8..9, 1);
+    run.pass(seconds(2));
+    assert_eq!((amount(&run, 7), amount(&run, 8), run.database().rows_read - read), (None, Some(1), 0));
+    assert!(report(&run).notices.iter().any(|notice| notice.reason == Reason::KeysEvicted));
+
+    store(&run).lock().incarnation = Some("second");
+    run.settle();
+    assert_eq!(run.database().rows_read - read, ROWS as u64);
 }

@@ -1,6 +1,7 @@
 //! The entries that loaders write.
 
 mod follow_up;
+mod incarnations;
 mod leftover;
 mod pending_recopy;
 mod prepared;
@@ -11,5 +12,6 @@ mod search;
 mod tenure;
 
 pub use self::{
-    follow_up::*, leftover::*, pending_recopy::*, prepared::*, removal::*, requests::*, routed::*, search::*, tenure::*,
+    follow_up::*, incarnations::*, leftover::*, pending_recopy::*, prepared::*, removal::*, requests::*, routed::*,
+    search::*, tenure::*,
 };

@@ -17,7 +17,7 @@ pub struct PendingRecopy {
     pub origin: Origin,
     pub id: String,
     pub reason: Reason,
-    /// Why the table was stopped, if it was.
+    /// Why the table was stopped, or how the store lost its rows.
     pub problem: Option<Problem>,
     /// The copy must begin above this.
     pub above_version: u64,
@@ -49,9 +49,17 @@ impl PendingRecopy {
         }
     }
 
+    /// For rows that the store has lost. The report shows the problem until they are back.
+    pub fn after(sink: &str, origin: &Origin, loss: &Problem) -> Self {
+        Self { problem: Some(loss.clone()), ..Self::due(sink, origin, loss.reason.clone()) }
+    }
+
     pub fn stopped(sink: &str, origin: &Origin, from_epoch: u64, problem: Problem) -> Self {
-        let due = Self::due(sink, origin, problem.reason.clone());
-        Self { problem: Some(problem), phase: Phase::Stopped { from_epoch }, ..due }
+        Self { phase: Phase::Stopped { from_epoch }, ..Self::after(sink, origin, &problem) }
+    }
+
+    pub fn is_for_lost_writes(&self) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.reason == Reason::WritesLost)
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -70,7 +78,11 @@ impl PendingRecopy {
     /// For the report. A table is not taken for mended before its copy has gone through.
     pub fn table_problem(&self) -> Option<Problem> {
         let Problem { reason, message, stalled } = self.problem.clone()?;
-        let state = if self.is_stopped() { "is stopped" } else { "is being copied again, after it was stopped" };
+        let state = match reason {
+            _ if self.is_stopped() => "is stopped",
+            Reason::WritesLost | Reason::TargetMissing | Reason::TargetAltered => "is being copied again",
+            _ => "is being copied again, after it was stopped",
+        };
         let message = format!("table {} {state}: {message}", self.origin);
         Some(Problem { reason, message, stalled: stalled && self.is_stopped() })
     }

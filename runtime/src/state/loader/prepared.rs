@@ -1,5 +1,7 @@
 //! How far the coordinator has prepared a table's target, which tells the sink's loaders what they may write.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{model::Origin, state::Entry};
@@ -44,6 +46,12 @@ pub struct TargetInfo {
     /// Where it has columns of its owner's, the others.
     pub written_columns: Option<Vec<String>>,
     pub has_few_years: bool,
+    /// It prints a FLOAT with 7 digits and a DOUBLE with 16, too few to read back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rounds_floats: bool,
+    /// By column, the most bytes that it holds, where the store might cut longer text and not refuse it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub max_bytes: BTreeMap<String, u64>,
 }
 
 #[cfg(test)]
