@@ -2,11 +2,10 @@
 
 use super::{
     kafka::{STATE_TOPIC_IS_FIXED, TOPIC_IS_FIXED},
+    links,
     sinks::{KIND_IS_FIXED, listed},
 };
-use crate::{
-    Invalid, Mask, NameCase, Sink, Store, SyncPipeline, SyncPipelineSpec, TablePattern, same_column, template,
-};
+use crate::{Invalid, Mask, Sink, Store, SyncPipeline, SyncPipelineSpec, Table, template};
 
 #[derive(Default)]
 struct Found(Vec<Invalid>);
@@ -34,7 +33,7 @@ pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
         }
     }
     shadowed_entries(spec, &mut found);
-    lookups(spec, &mut found);
+    found.0.extend(links::broken(spec));
     for (i, sink) in spec.sinks.iter().enumerate() {
         let path = format!("spec.sinks[{i}]");
         sink_tables(&path, sink, &mut found);
@@ -58,7 +57,8 @@ pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
     found.unless(pipeline.topic() != pipeline.state_topic(), "spec.kafka.stateTopic", "it must differ from the topic");
 
     let of_sinks = spec.sinks.iter().flat_map(|sink| &sink.tables).flat_map(|entry| entry.columns.mask.values());
-    let mut masks = spec.tables.iter().flat_map(|table| table.columns.mask.values()).chain(of_sinks);
+    let mut masks =
+        spec.tables.iter().flat_map(Table::all_columns).flat_map(|rules| rules.mask.values()).chain(of_sinks);
     let message = "a Hash mask needs a key: refer to a Secret that holds at least 16 random characters";
     found.unless(spec.hash_key.is_some() || masks.all(|mask| *mask != Mask::Hash), "spec.hashKey", message);
     found.0
@@ -73,27 +73,6 @@ fn shadowed_entries(spec: &SyncPipelineSpec, found: &mut Found) {
                  above that one, or make the two into one"
             );
             found.0.push(Invalid { path: format!("{}[{later}]", list.path), message });
-        }
-    }
-}
-
-fn lookups(spec: &SyncPipelineSpec, found: &mut Found) {
-    for (i, table) in spec.tables.iter().enumerate() {
-        for (j, lookup) in table.lookups.iter().enumerate() {
-            let path = format!("spec.tables[{i}].lookups[{j}]");
-            let has_source =
-                lookup.source.as_ref().is_none_or(|name| spec.sources.iter().any(|known| known.name == *name));
-            found.unless(has_source, format!("{path}.source"), "name one of spec.sources");
-            let dimensions = [NameCase::Exact, NameCase::Folded].map(|case| {
-                TablePattern::parse(&lookup.from).and_then(|pattern| spec.entry(case, pattern.database, pattern.table))
-            });
-            let is_hidden = |(own, theirs): (&String, &String)| {
-                let mut masked = dimensions.iter().flatten().flat_map(|entry| entry.columns.mask.keys());
-                table.columns.hides(own) || masked.any(|name| same_column(name, theirs))
-            };
-            let message = "the values of these columns pass through the state topic, so `columns` may not hide them: \
-                           include them, and exclude or mask them in each sink's `tables`";
-            found.unless(!lookup.r#match.iter().any(is_hidden), format!("{path}.match"), message);
         }
     }
 }

@@ -4,6 +4,7 @@
 pub(crate) mod across;
 mod check;
 mod kafka;
+mod links;
 mod shared;
 mod sinks;
 mod sources;

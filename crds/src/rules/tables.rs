@@ -31,20 +31,14 @@ pub(super) fn tables() -> Rules {
     ]
 }
 
+/// Those that start with `*` hold for children too.
 pub(super) fn transforms() -> Rules {
     vec![
-        ("tables[].filter", Check::Length(1, MAX_EXPRESSION_LENGTH)),
-        ("tables[].columns.computed", Check::Count(0, 256)),
-        ("tables[].columns.computed[].name", Check::Length(1, 64)),
-        ("tables[].columns.computed[].expression", Check::Length(1, MAX_EXPRESSION_LENGTH)),
-        (
-            "tables[].columns",
-            holds(
-                None,
-                |columns| !has(columns, "include") || !has(columns, "exclude"),
-                "give either include or exclude",
-            ),
-        ),
+        ("*[].filter", Check::Length(1, MAX_EXPRESSION_LENGTH)),
+        ("*[].columns.computed", Check::Count(0, 256)),
+        ("*[].columns.computed[].name", Check::Length(1, 64)),
+        ("*[].columns.computed[].expression", Check::Length(1, MAX_EXPRESSION_LENGTH)),
+        ("tables[].columns", one_choice_of_columns()),
         (
             "tables[].function",
             holds(
@@ -66,20 +60,35 @@ pub(super) fn transforms() -> Rules {
                 "give the name of a ConfigMap in the pipeline's own namespace, and one of its keys",
             ),
         ),
-        ("tables[].lookups", Check::Count(0, 8)),
+        ("*[].lookups", Check::Count(0, 8)),
+        ("*[].lookups[].from", one_table()),
+        ("*[].lookups[].match", Check::Count(1, 16)),
+        ("*[].lookups[].columns", Check::Count(1, 256)),
+        ("*[].lookups[].cacheSize", Check::Range(1, 1 << 34)),
+        ("*[].lookups[].refreshRowsPerSecond", Check::Range(1, 1_000_000)),
+        // None of these has CEL, whose cost the API server would multiply by the length of each list above it.
+        ("tables[].children", Check::Count(0, 8)),
+        ("tables[].children[].children", Check::Count(0, 8)),
+        ("tables[].children[].children[].children", Check::Count(0, 8)),
         (
-            "tables[].lookups[].from",
-            holds(
-                None,
-                |name| is_pattern(name) && name.as_str().is_some_and(|name| !name.contains('*')),
-                "write it as database.table, with no wildcard",
-            ),
+            "tables[].children[].children[].children[].children",
+            holds(None, |children| children.get(0).is_none(), "children go at most 3 levels deep: remove this level"),
         ),
-        ("tables[].lookups[].match", Check::Count(1, 16)),
-        ("tables[].lookups[].columns", Check::Count(1, 256)),
-        ("tables[].lookups[].cacheSize", Check::Range(1, 1 << 34)),
-        ("tables[].lookups[].refreshRowsPerSecond", Check::Range(1, 1_000_000)),
+        ("*.children[].from", one_table()),
+        ("*.children[].match", Check::Count(1, 16)),
+        ("*.children[].as", Check::Length(1, 64)),
+        ("*.children[].columns", one_choice_of_columns()),
+        ("*.children[].maxRows", Check::Range(1, 100_000)),
     ]
+}
+
+fn one_table() -> Check {
+    let is_name = |name: &Value| is_pattern(name) && name.as_str().is_some_and(|name| !name.contains('*'));
+    holds(None, is_name, "write it as database.table, with no wildcard")
+}
+
+fn one_choice_of_columns() -> Check {
+    holds(None, |columns| !has(columns, "include") || !has(columns, "exclude"), "give either include or exclude")
 }
 
 pub(super) fn is_pattern(text: &Value) -> bool {

@@ -1,5 +1,6 @@
 //! What a user asks for. Every field that is not required has a default that is right and safe.
 
+mod columns;
 mod copies;
 mod kafka;
 mod pod;
@@ -12,7 +13,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{copies::*, kafka::*, pod::*, secret::*, sink::*, source::*, table::*};
+pub use self::{columns::*, copies::*, kafka::*, pod::*, secret::*, sink::*, source::*, table::*};
 use crate::{SyncPipelineStatus, defaults::is_default};
 
 /// Keeps one or more stores in step with MySQL, through Kafka.

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{Columns, is_default, same_column};
 
-/// A row passes `lookups`, `filter`, `columns.computed`, `function`, and then the rest of `columns`.
+/// A table's own children are the first level.
+const MAX_CHILD_LEVELS: usize = 3;
+
+/// A row passes `lookups`, `filter`, `columns.computed`, `function`, `children`, and then the rest of `columns`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Table {
@@ -35,91 +38,95 @@ pub struct Table {
     /// Which columns reach Kafka, and in what form.
     #[serde(default, skip_serializing_if = "is_default")]
     pub columns: Columns,
+    /// Tables whose matching rows are nested in each row, as arrays.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "children_schema")]
+    pub children: Vec<Child>,
 }
 
 impl Table {
+    /// A child's rows are shaped as those of a table with this entry.
+    pub fn of_child(child: &Child) -> Self {
+        let Child { from, lookups, filter, columns, children, .. } = child.clone();
+        Self { from, lookups, filter, columns, children, ..Self::default() }
+    }
+
     pub fn has_transform(&self) -> bool {
-        !self.lookups.is_empty() || self.filter.is_some() || self.function.is_some() || !is_default(&self.columns)
+        let has_steps = !self.lookups.is_empty() || self.filter.is_some() || self.function.is_some();
+        has_steps || !is_default(&self.columns) || !self.children.is_empty()
+    }
+
+    /// Whether its rows are always read from the source, together with their children and the lookups in that source.
+    pub fn is_document(&self) -> bool {
+        let mut lookups = self.lookups.iter().enumerate();
+        !self.children.is_empty() || lookups.any(|(index, lookup)| lookup.follows(&self.lookups[..index]))
+    }
+
+    /// The `from` of each child and lookup that a document is read with, at any depth.
+    pub fn part_tables(&self) -> Vec<&str> {
+        let children = Child::flatten(&self.children);
+        let own = self.lookups.iter().filter(|lookup| lookup.source.is_none() && self.is_document());
+        let lookups = own.chain(children.iter().flat_map(|child| &child.lookups)).map(|lookup| lookup.from.as_str());
+        lookups.chain(children.iter().map(|child| child.from.as_str())).collect()
+    }
+
+    /// Its own rules for columns, and its children's at any depth.
+    pub fn all_columns(&self) -> impl Iterator<Item = &Columns> {
+        [&self.columns].into_iter().chain(Child::flatten(&self.children).into_iter().map(|child| &child.columns))
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct Columns {
-    /// The only columns to keep, beside the key's and those that the transform adds.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub include: Vec<String>,
-    /// Columns to leave out.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub exclude: Vec<String>,
-    /// By column, its new name. All else in the entry uses the old one.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub rename: BTreeMap<String, String>,
-    /// Columns to add. Each may use those before it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub computed: Vec<Computed>,
-    /// By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`. NULL stays NULL.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub mask: BTreeMap<String, Mask>,
-    /// By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list`
-    /// for a SET, and `point` for a POINT.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub cast: BTreeMap<String, Cast>,
-}
-
-impl Columns {
-    /// Whether one of the table's own columns, outside its key, is left out.
-    pub fn drops(&self, column: &str) -> bool {
-        let lists = |names: &[String]| names.iter().any(|name| same_column(name, column));
-        lists(&self.exclude) || !(self.include.is_empty() || lists(&self.include))
-    }
-
-    pub fn hides(&self, column: &str) -> bool {
-        self.drops(column) || self.mask.keys().any(|name| same_column(name, column))
-    }
-}
-
-/// MySQL ignores the case of column names.
-pub fn same_column(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-pub enum Mask {
-    Redact,
-    Hash,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Cast {
-    Json,
-    Boolean,
-    List,
-    Point,
-}
-
-impl Cast {
-    /// As a manifest spells it. Stored digests have it too.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Json => "json",
-            Self::Boolean => "boolean",
-            Self::List => "list",
-            Self::Point => "point",
-        }
-    }
-}
-
+/// A table whose matching rows become an array of objects, in the order of its primary key.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Computed {
-    /// The new column's name.
-    pub name: String,
-    /// `bigint`, `boolean`, `double`, `decimal(p,s)`, `varchar(n)`, `text`, `date`, `datetime` or `timestamp`.
-    pub r#type: String,
-    /// A CEL expression over `row`.
-    pub expression: String,
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Child {
+    /// The child table, as `database.table`, in the parent's source. It need not be captured.
+    pub from: String,
+    /// By column of the parent, the child's column that must equal it. Both sides need an index.
+    pub r#match: BTreeMap<String, String>,
+    /// The name of the array in the parent.
+    pub r#as: String,
+    /// As for a table, but with no `source`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lookups: Vec<Lookup>,
+    /// A CEL expression over the child's `row`. Only the rows for which it is true are in the array.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// As for a table, but the key's columns can be left out or masked too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub columns: Columns,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub children: Vec<Child>,
+    /// The most rows that one parent may have, before `filter`. A document with more is held back.
+    #[serde(default = "max_rows")]
+    pub max_rows: u32,
+}
+
+/// As many as Elasticsearch nests by default.
+fn max_rows() -> u32 {
+    10_000
+}
+
+impl Child {
+    /// These children, each followed by its own at every depth.
+    pub fn flatten(children: &[Self]) -> Vec<&Self> {
+        children.iter().flat_map(|child| [child].into_iter().chain(Self::flatten(&child.children))).collect()
+    }
+}
+
+/// A CRD's schema can't refer to itself, so each level is spelt out. The last has a `children` that takes no entry, or
+/// the API server would drop a deeper level in silence.
+fn children_schema(generator: &mut SchemaGenerator) -> Schema {
+    let one_level = Child::json_schema(generator).to_value();
+    let innermost = json_schema!({"type": "array", "maxItems": 0, "items": {"type": "object"}});
+    (0..MAX_CHILD_LEVELS).fold(innermost, |mut deeper, _| {
+        let mut child = one_level.clone();
+        let description = format!("The child's own children, down to {MAX_CHILD_LEVELS} levels below the table.");
+        deeper.insert("description".into(), description.into());
+        child["properties"]["children"] = deeper.to_value();
+        json_schema!({"type": "array", "items": child})
+    })
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -154,7 +161,8 @@ pub struct Lookup {
     /// The source that has it. The default is the row's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// By column of the row, the lookup table's column that must equal it. Those are a NOT NULL unique key.
+    /// By column of the row or of an earlier lookup, the lookup table's column that must equal it. Those are a NOT NULL
+    /// unique key.
     pub r#match: BTreeMap<String, String>,
     /// By column of the lookup table, its name in the row. They are NULL where nothing matches.
     pub columns: BTreeMap<String, String>,
@@ -164,6 +172,17 @@ pub struct Lookup {
     /// The most rows a second that are read again because their lookup row changed.
     #[serde(default = "refresh_rate")]
     pub refresh_rows_per_second: u32,
+}
+
+impl Lookup {
+    pub fn adds(&self, column: &str) -> bool {
+        self.columns.values().any(|name| same_column(name, column))
+    }
+
+    /// Whether it matches on a column that one of these adds.
+    pub fn follows(&self, earlier: &[Self]) -> bool {
+        self.r#match.keys().any(|own| earlier.iter().any(|lookup| lookup.adds(own)))
+    }
 }
 
 fn cache_size() -> crate::ByteSize {

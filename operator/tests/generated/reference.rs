@@ -44,7 +44,8 @@ fn section(page: &mut String, path: &str, schema: &Value) {
         };
         let meaning = field["description"].as_str().unwrap_or_else(|| panic!("{path}.{name} has no doc comment"));
         *page += &format!("| `{name}` | {} |{default} {meaning} |\n", kind(field, is_spec));
-        if is_described(&name, &field["items"]) {
+        // A child's lookups, computed columns and children are described with a table's.
+        if is_described(&name, &field["items"]) && !path.ends_with("children[]") {
             own_tables.push((format!("{path}.{name}[]"), &field["items"]));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::ExitCode};
 
-use syncline_crds::{Mask, SyncPipeline, report::Problem, view};
+use syncline_crds::{Mask, SyncPipeline, Table, report::Problem, view};
 use tokio::runtime::Handle;
 
 use crate::{
@@ -141,7 +141,9 @@ fn tables(
             });
             let edit =
                 Edit { adds_sink: old.pipeline.spec.sinks.iter().all(|old| old.name != sink.name), requests_copy };
-            if let Some(cause) = changes::recopy(before.as_ref(), &after, &sink.name, edit).map(RecopyCause::explain) {
+            if let Some(cause) = changes::recopy(before.as_ref(), &after, &sink.name, edit) {
+                let edits_children = cause == RecopyCause::Transform && are_children_edited(old, &inspector, &table);
+                let cause = if edits_children { "its children change" } else { cause.explain() };
                 let rows = inspector.catalog.estimated_rows(name)?;
                 lines.push(format!("copy: table {origin} into sink {}, about {rows} rows, since {cause}", sink.name));
             }
@@ -157,6 +159,13 @@ fn tables(
         }
     }
     Ok(names.into_iter().map(|name| (capture.1, name)).collect())
+}
+
+fn are_children_edited(old: &Config, inspector: &Inspector<'_>, table: &Inspected<'_>) -> bool {
+    let of_children =
+        |config, entry: &Table| digest(config, &Table { children: entry.children.clone(), ..Table::default() });
+    let before = Capture(&old.pipeline.spec, inspector.capture.1).entry(&table.name);
+    before.is_some_and(|before| of_children(old, before) != of_children(inspector.pipeline.config, table.entry))
 }
 
 /// `None` if this manifest does not capture the table.

@@ -6,6 +6,7 @@ mod cascade;
 mod constant;
 mod definition;
 mod details;
+mod document;
 mod gtid;
 mod key_range;
 mod names;
@@ -15,6 +16,6 @@ mod schema;
 mod session;
 
 pub use self::{
-    alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, gtid::*, key_range::*, names::*,
-    partitions::*, position::*, schema::*, session::*,
+    alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, document::*, gtid::*, key_range::*,
+    names::*, partitions::*, position::*, schema::*, session::*,
 };

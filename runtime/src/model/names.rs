@@ -18,6 +18,12 @@ impl TableName {
         Self { database: database.into(), table: table.into() }
     }
 
+    /// From a manifest's `database.table`.
+    pub fn parse(text: &str) -> Self {
+        let name = TablePattern::parse(text).unwrap_or(TablePattern { database: "", table: "" });
+        Self::new(name.database, name.table)
+    }
+
     pub fn of(origin: &Origin) -> Self {
         Self::new(&origin.database, &origin.table)
     }
@@ -48,8 +54,7 @@ impl fmt::Display for TableName {
 
 /// The table that a lookup reads, as the manifest spells it.
 pub fn table_of(lookup: &Lookup) -> TableName {
-    let name = TablePattern::parse(&lookup.from).unwrap_or(TablePattern { database: "", table: "" });
-    TableName::new(name.database, name.table)
+    TableName::parse(&lookup.from)
 }
 
 pub fn quote(identifier: &str) -> String {

@@ -66,6 +66,16 @@ impl SessionSettings {
         }
     }
 
+    pub fn with(self, other: Self) -> Self {
+        Self {
+            time_zone: self.time_zone || other.time_zone,
+            locale: self.locale || other.locale,
+            sql_mode: self.sql_mode || other.sql_mode,
+            zero_dates: self.zero_dates || other.zero_dates,
+            unlogged: self.unlogged || other.unlogged,
+        }
+    }
+
     /// Whether they can matter to the row in these rendered images.
     pub fn bear_on(self, images: [&[u8]; 2]) -> bool {
         let has_zero_date = |image: &&[u8]| memchr::memmem::find(image, b"-00").is_some();

@@ -66,11 +66,16 @@ impl Catalog {
         Ok(columns::position(&columns, column).and_then(|index| columns[index].collation.clone()))
     }
 
-    /// The columns that an index starts with.
-    pub fn indexed_columns(&mut self, table: &TableName) -> Result<Vec<String>, Problem> {
-        let query = "SELECT COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? \
-                     AND SEQ_IN_INDEX = 1 AND COLUMN_NAME IS NOT NULL AND IS_VISIBLE = 'YES'";
-        self.ask(|connection| connection.exec(query, (&table.database, &table.table)))
+    /// Each visible B-tree index, with its columns up to its first expression.
+    pub fn indexes(&mut self, table: &TableName) -> Result<Vec<(String, Vec<String>)>, Problem> {
+        let query = "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND \
+                     TABLE_NAME = ? AND IS_VISIBLE = 'YES' AND INDEX_TYPE = 'BTREE' ORDER BY INDEX_NAME, SEQ_IN_INDEX";
+        let parts: Vec<(String, Option<String>)> =
+            self.ask(|connection| connection.exec(query, (&table.database, &table.table)))?;
+        let indexes = parts.chunk_by(|part, next| part.0 == next.0);
+        Ok(indexes
+            .map(|parts| (parts[0].0.clone(), parts.iter().map_while(|(_, name)| name.clone()).collect()))
+            .collect())
     }
 
     pub fn details(&mut self, table: &TableName) -> Result<Details, Problem> {

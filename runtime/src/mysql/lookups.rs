@@ -80,6 +80,10 @@ impl Lookups for LookupServers {
         self.catalog(&origin.source)?.collation(&TableName::of(origin), column)
     }
 
+    fn indexes(&mut self, origin: &Origin) -> Result<Vec<(String, Vec<String>)>, Problem> {
+        self.catalog(&origin.source)?.indexes(&TableName::of(origin))
+    }
+
     fn read(&mut self, origin: &Origin, definition: &Definition, keys: &[String]) -> Result<Option<Chunk>, Problem> {
         self.reading(origin, definition, |reading| reading.read_now(keys)).map(Result::ok)
     }

@@ -11,13 +11,17 @@ use crate::{
 ///
 /// A [`Problem`] concerns the whole source, and the reader starts again after it.
 pub trait Lookups: Send {
-    /// The table's name as the source spells it, and its definition with `key` as its key, in that order.
+    /// The table's name as the source spells it, and its definition with `key` as its key, in that order. With no
+    /// `key`, it has its own.
     ///
     /// The table is unreadable unless exactly those columns have a NOT NULL unique index.
     fn definition(&mut self, source: &str, table: &TableName, key: &[String]) -> Result<(TableName, Found), Problem>;
 
     /// `None` if the column is not there, or is not text.
     fn collation(&mut self, origin: &Origin, column: &str) -> Result<Option<String>, Problem>;
+
+    /// The name and the columns of each index by which a SELECT can find equal values.
+    fn indexes(&mut self, origin: &Origin) -> Result<Vec<(String, Vec<String>)>, Problem>;
 
     /// The visible rows that have these record keys, in any order, without waiting for a commit.
     ///

@@ -325,6 +325,13 @@ impl Lookups for BTreeMap<String, FakeMysql> {
         Ok(None)
     }
 
+    fn indexes(&mut self, origin: &Origin) -> Result<Vec<(String, Vec<String>)>, Problem> {
+        let (_, Found::Readable(definition)) = self.definition(&origin.source, &TableName::of(origin), &[])? else {
+            return Ok(Vec::new());
+        };
+        Ok(definition.schema.columns.into_iter().map(|column| (column.name.clone(), vec![column.name])).collect())
+    }
+
     fn read(&mut self, origin: &Origin, definition: &Definition, keys: &[String]) -> Result<Option<Chunk>, Problem> {
         let lookup_time = self[&origin.source].database.lock().lookup_time;
         sleep(lookup_time);

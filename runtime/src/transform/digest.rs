@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use syncline_crds::{Columns, Computed, Mask, Table};
 
-use crate::{config::Config, record::HashKey};
+use crate::{
+    config::Config,
+    model::{Column, Schema},
+    record::HashKey,
+    state::Shape,
+};
 
 /// Covers all of an entry that decides what its rows hold. Empty for one with no transform.
 pub fn digest(config: &Config, entry: &Table) -> String {
@@ -44,5 +49,19 @@ pub(super) fn describe(config: &Config, entry: &Table) -> String {
     let columns = Vec::from_iter(columns.map(|(name, value)| format!(r#""{name}":{value}"#))).join(",");
     let key = HashKey::of(config).ok().filter(|_| mask.values().any(|mask| *mask == Mask::Hash));
     let (lookups, key) = (Value::from_iter(lookups), json!(key.map(|key| key.fingerprint())));
-    format!("[{lookups},{},{},{{{columns}}},{key}]", json!(entry.filter), json!(function))
+    let children = entry.children.iter().map(|child| {
+        format!(",[{},{}]", json!([child.from, child.r#match, child.r#as]), describe(config, &Table::of_child(child)))
+    });
+    let children: String = children.collect();
+    format!("[{lookups},{},{},{{{columns}}},{key}{children}]", json!(entry.filter), json!(function))
+}
+
+/// What the child's table decides of its objects and their order. A column that only grows wider changes neither.
+pub(super) fn describe_child(source: &Schema, shaped: &Shape) -> Value {
+    let form = |column: &Column| {
+        let kind = json!(column.kind);
+        json!([column.name, kind["type"], kind["scale"], kind["digits"]])
+    };
+    let (key, columns) = (source.key_columns().map(form), shaped.schema.columns.iter().map(form));
+    json!([Value::from_iter(key), Value::from_iter(columns), shaped.digest])
 }

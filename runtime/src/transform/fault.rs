@@ -21,6 +21,14 @@ impl From<Problem> for Fault {
 }
 
 impl Fault {
+    /// Says in which field of the entry a mistake lies.
+    pub(super) fn within(self, field: impl std::fmt::Display) -> Self {
+        match self {
+            Self::Invalid(cause) => Self::Invalid(format!("{field}: {cause}")),
+            other => other,
+        }
+    }
+
     pub fn into_problem(self, table: &impl std::fmt::Display) -> Problem {
         match self {
             Self::Invalid(cause) => Problem::new(Reason::InvalidTransform, format!("table {table}: {cause}")),

@@ -6,7 +6,7 @@ use syncline_crds::Lookup;
 
 use super::{Fault, cache::Match, declared, lookup::LookupTables};
 use crate::{
-    model::{ColumnKind, Origin, Schema},
+    model::{Column, ColumnKind, Origin, Schema},
     record::json,
 };
 
@@ -28,39 +28,18 @@ impl Join {
         schema: &mut Schema,
     ) -> Result<Self, Fault> {
         let id = lookups.open(lookup.source.as_ref().unwrap_or(&origin.source), lookup)?;
-        let (theirs, mut own) = (lookups[id].definition.clone(), Vec::new());
-        for (name, their_index) in lookup.r#match.keys().zip(&theirs.schema.key) {
+        let (theirs, mut own) = (&lookups[id].definition.schema, Vec::new());
+        for (name, their_index) in lookup.r#match.keys().zip(&theirs.key) {
             let index =
                 source.position(name).ok_or_else(|| Fault::Invalid(format!("the table has no column {name}")))?;
-            let (kind, their) = (&source.columns[index].kind, &theirs.schema.columns[*their_index]);
-            // Otherwise the rows that MySQL finds for a changed lookup row would not be those that matched it.
-            let is_alike = match (kind, &their.kind) {
-                (ColumnKind::Text { .. }, ColumnKind::Text { .. }) => {
-                    let parts = theirs.index.iter().flat_map(|index| &index.parts);
-                    let collation =
-                        parts.filter(|part| part.column == *their_index).find_map(|part| part.collation.clone());
-                    lookups.sources.lock().collation(origin, name)? == collation
-                }
-                (ColumnKind::Integer { .. }, ColumnKind::Integer { .. })
-                | (ColumnKind::Binary { .. }, ColumnKind::Binary { .. }) => true,
-                (kind, their_kind) => kind == their_kind,
-            };
-            if !is_alike {
-                let cause = format!(
-                    "columns {name} and {} differ in type or collation: alter one to be like the other",
-                    their.name
-                );
-                return Err(Fault::Invalid(cause));
-            }
+            check_alike(
+                lookups,
+                (origin, &source.columns[index]),
+                (&lookups[id].origin, &theirs.columns[*their_index]),
+            )?;
             own.push(index);
         }
-        let mut taken = Vec::new();
-        for (their_name, name) in &lookup.columns {
-            let index = theirs.schema.position(their_name).expect("the table was opened with it");
-            declared::add_column(schema, name, theirs.schema.columns[index].kind.clone()).map_err(Fault::Invalid)?;
-            taken.push(index);
-        }
-        Ok(Self { table: id, own, taken })
+        Ok(Self { table: id, own, taken: add_taken(lookup, theirs, schema)? })
     }
 
     /// Replaces `key`. False if a part is NULL, which matches nothing.
@@ -75,11 +54,48 @@ impl Join {
 
     /// Appends the cells that the row gains, which are NULL if nothing has matched.
     pub fn append<'a>(&self, row: &'a Match, cells: &mut Vec<Cow<'a, [u8]>>) {
-        let start = cells.len();
-        cells.resize(start + self.taken.len(), json::NULL.into());
-        for (column, value) in json::values(row.as_deref().unwrap_or_default()).enumerate() {
-            let places = self.taken.iter().zip(&mut cells[start..]).filter(|(taken, _)| **taken == column);
-            places.for_each(|(_, cell)| *cell = value.into());
+        append_taken(&self.taken, row.as_deref(), cells);
+    }
+}
+
+/// Otherwise the rows that MySQL finds for a changed row of one table would not be those that matched it.
+pub fn check_alike(
+    lookups: &LookupTables,
+    (origin, own): (&Origin, &Column),
+    (their_origin, theirs): (&Origin, &Column),
+) -> Result<(), Fault> {
+    let is_alike = match (&own.kind, &theirs.kind) {
+        (ColumnKind::Text { .. }, ColumnKind::Text { .. }) => {
+            let mut sources = lookups.sources.lock();
+            sources.collation(origin, &own.name)? == sources.collation(their_origin, &theirs.name)?
         }
+        (ColumnKind::Integer { .. }, ColumnKind::Integer { .. })
+        | (ColumnKind::Binary { .. }, ColumnKind::Binary { .. }) => true,
+        (kind, their_kind) => kind == their_kind,
+    };
+    is_alike.then_some(()).ok_or_else(|| {
+        let (own, theirs) = (&own.name, &theirs.name);
+        Fault::Invalid(format!(
+            "columns {own} and {theirs} differ in type or collation: alter one to be like the other"
+        ))
+    })
+}
+
+/// Adds the columns that a lookup takes to `schema`, and gives their places in `theirs`.
+pub fn add_taken(lookup: &Lookup, theirs: &Schema, schema: &mut Schema) -> Result<Vec<usize>, Fault> {
+    let add = |(their_name, name): (&String, &String)| {
+        let index = theirs.position(their_name).expect("the table was defined with it");
+        declared::add_column(schema, name, theirs.columns[index].kind.clone()).map(|()| index).map_err(Fault::Invalid)
+    };
+    lookup.columns.iter().map(add).collect()
+}
+
+/// Appends these columns of a lookup table's row, or NULLs if there is none.
+pub fn append_taken<'a>(taken: &[usize], row: Option<&'a [u8]>, cells: &mut Vec<Cow<'a, [u8]>>) {
+    let start = cells.len();
+    cells.resize(start + taken.len(), json::NULL.into());
+    for (column, value) in json::values(row.unwrap_or_default()).enumerate() {
+        let places = taken.iter().zip(&mut cells[start..]).filter(|(taken, _)| **taken == column);
+        places.for_each(|(_, cell)| *cell = value.into());
     }
 }

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     host,
-    model::{Definition, Found, GtidSet, Origin, table_of},
+    model::{Definition, Found, GtidSet, Origin, TableName, table_of},
     ports::Lookups,
     record::{Chunk, render::RowFormat},
     state::watch_id,
@@ -62,19 +62,35 @@ impl LookupTables {
         Self { sources: Shared::new(sources), open: Vec::new(), fetching: None }
     }
 
-    /// Reads the table's definition as it is now, and gives its id.
-    pub(super) fn open(&mut self, source: &str, spec: &Lookup) -> Result<usize, Fault> {
+    /// A table's definition as it is now, with this key or else its own.
+    pub(super) fn readable(
+        &self,
+        source: &str,
+        table: &TableName,
+        key: &[String],
+    ) -> Result<(Origin, Definition), Fault> {
+        match self.sources.lock().definition(source, table, key)? {
+            (table, Found::Readable(definition)) => Ok((table.at(source), definition)),
+            (table, Found::Missing) => Err(Fault::Invalid(format!("source {source} has no table {table}"))),
+            (_, Found::Unreadable(problem)) => Err(Fault::Invalid(problem.message.replace("`key`", "`match`"))),
+        }
+    }
+
+    /// A lookup's table, with only the columns that it uses.
+    pub(super) fn define(&self, source: &str, spec: &Lookup) -> Result<(Origin, Definition), Fault> {
         let key = Vec::from_iter(spec.r#match.values().cloned());
-        let (table, found) = self.sources.lock().definition(source, &table_of(spec), &key)?;
-        let definition = match found {
-            Found::Readable(definition) => definition,
-            Found::Missing => return Err(Fault::Invalid(format!("source {source} has no table {table}"))),
-            Found::Unreadable(problem) => return Err(Fault::Invalid(problem.message.replace("`key`", "`match`"))),
-        };
+        let (origin, definition) = self.readable(source, &table_of(spec), &key)?;
+        let table = TableName::of(&origin);
         let position =
             |name: &String| definition.schema.position(name).ok_or(format!("table {table} has no column {name}"));
         let taken = spec.columns.keys().map(position).collect::<Result<Vec<_>, _>>().map_err(Fault::Invalid)?;
-        let (origin, definition) = (table.at(source), definition.narrowed(&taken));
+        let narrowed = definition.narrowed(&taken);
+        Ok((origin, Definition { cascades: definition.cascades, ..narrowed }))
+    }
+
+    /// Gives the id of the lookup's cache.
+    pub(super) fn open(&mut self, source: &str, spec: &Lookup) -> Result<usize, Fault> {
+        let (origin, definition) = self.define(source, spec)?;
         let is_same = |old: &LookupTable| (&old.origin, &old.spec, &old.definition) == (&origin, spec, &definition);
         if let Some(id) = self.open.iter().position(is_same) {
             return Ok(id);

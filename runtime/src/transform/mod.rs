@@ -1,4 +1,5 @@
-//! Shapes a table's rows before they reach Kafka: lookups, filter, computed columns, function, and then projection.
+//! Shapes a table's rows before they reach Kafka: lookups, filter, computed columns, function, children, casts, and
+//! then projection.
 //!
 //! The same row and the same lookup rows always give the same bytes. A key is never changed, so a shaped row can
 //! still be read again from the source.
@@ -8,6 +9,7 @@ mod cast;
 mod decimal;
 mod declared;
 mod digest;
+mod document;
 mod expression;
 mod fault;
 mod function;
@@ -17,12 +19,13 @@ mod matching;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, collections::HashMap};
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use syncline_crds::{Table, same_column};
+use syncline_crds::{Child, Table, same_column};
 
 use self::{
     cast::Casts,
+    document::{Level, Parts, Unpacker},
     expression::{Budget, Expression},
     function::{Function, Signature},
     join::Join,
@@ -30,7 +33,7 @@ use self::{
 pub use self::{digest::digest, fault::Fault, lookup::LookupTables};
 use crate::{
     config::Config,
-    model::{ColumnKind, Origin, Schema},
+    model::{ColumnKind, Definition, Document, MAX_CHILDREN_BYTES, Origin, Schema, TOO_LARGE, TOO_MANY_ROWS},
     ports::Lookups,
     record::{HashKey, Projection, check_hidden, json},
     state::Shape,
@@ -76,14 +79,27 @@ pub enum Publication {
 
 pub struct Transform {
     pub shape: Shape,
-    pub joins: Vec<Join>,
+    /// If the table's rows are read as documents. Only those images can be shaped then.
+    pub document: Option<Arc<Document>>,
+    /// For a document's level.
+    unpacker: Option<Unpacker>,
+    /// The lookups that go through a cache.
+    joins: Vec<Join>,
     filter: Option<Expression>,
     computed: Vec<(String, Expression, ColumnKind)>,
     function: Option<(String, Signature)>,
+    children: Vec<Nested>,
     casts: Casts,
     projection: Projection,
     /// Whether a lookup table's change can take a row out of the filter.
     pub filters_on_lookups: bool,
+}
+
+/// A child's array.
+struct Nested {
+    name: String,
+    max_rows: u32,
+    transform: Transform,
 }
 
 impl Transform {
@@ -92,17 +108,37 @@ impl Transform {
         transforms: &mut TransformContext,
         entry: &Table,
         origin: &Origin,
+        definition: &Definition,
+    ) -> Result<Self, Fault> {
+        let mut parts = entry.is_document().then(|| Parts::new(origin, definition));
+        let transform = Self::of_table(config, transforms, entry, origin, &definition.schema, parts.as_mut())?;
+        Ok(Self { document: parts.map(|parts| Arc::new(parts.into_document())), ..transform })
+    }
+
+    /// In a document, the table is the last of `parts`.
+    fn of_table(
+        config: &Config,
+        transforms: &mut TransformContext,
+        entry: &Table,
+        origin: &Origin,
         source: &Schema,
+        parts: Option<&mut Parts<'_>>,
     ) -> Result<Self, Fault> {
         let (mut schema, own) = (source.clone(), source.columns.len());
+        let mut nesting = parts.map(|parts| (parts.begin_level(), parts));
+        // An image has the lookups that were read with it, so those come first.
+        let (read, cached): (Vec<_>, Vec<_>) =
+            entry.lookups.iter().enumerate().partition(|(_, lookup)| nesting.is_some() && lookup.source.is_none());
+        if let Some((level, parts)) = &mut nesting {
+            for (i, lookup) in read {
+                let added = parts.add_lookup(&transforms.lookups, level, lookup, &mut schema);
+                added.map_err(|fault| fault.within(format!("lookups[{i}]")))?;
+            }
+        }
         let mut joins = Vec::new();
-        for (i, lookup) in entry.lookups.iter().enumerate() {
-            joins.push(Join::new(&mut transforms.lookups, lookup, origin, source, &mut schema).map_err(|fault| {
-                match fault {
-                    Fault::Invalid(cause) => invalid(format!("lookups[{i}]"))(cause),
-                    other => other,
-                }
-            })?);
+        for (i, lookup) in cached {
+            let join = Join::new(&mut transforms.lookups, lookup, origin, source, &mut schema);
+            joins.push(join.map_err(|fault| fault.within(format!("lookups[{i}]")))?);
         }
         let mut looked_up: Vec<_> = (own..schema.columns.len()).collect();
 
@@ -113,7 +149,7 @@ impl Transform {
         let filter =
             entry.filter.as_ref().map(|text| compile(text, &schema, None)).transpose().map_err(invalid("filter"))?;
         let filters_on_lookups = filter.iter().flat_map(Expression::reads).any(|index| index >= own)
-            || (entry.function.is_some() && !joins.is_empty());
+            || (entry.function.is_some() && !entry.lookups.is_empty());
         let mut computed = Vec::new();
         for (i, column) in entry.columns.computed.iter().enumerate() {
             let invalid = invalid(format!("columns.computed[{i}]"));
@@ -130,6 +166,17 @@ impl Transform {
         });
         let function = function.transpose().map_err(invalid("function"))?;
 
+        let (mut children, mut of_children) = (Vec::new(), Vec::new());
+        if let Some((level, parts)) = &mut nesting {
+            for (i, child) in entry.children.iter().enumerate() {
+                looked_up.push(schema.columns.len());
+                let added = Nested::new(config, transforms, child, (level, parts), &mut schema);
+                let (nested, described) = added.map_err(|fault| fault.within(format!("children[{i}]")))?;
+                children.push(nested);
+                of_children.push(described);
+            }
+        }
+
         let casts =
             Casts::new(&entry.columns, &mut schema, entry.from.contains('*')).map_err(invalid("columns.cast"))?;
         let mut projection = project(entry, &schema, own).map_err(invalid("columns"))?;
@@ -143,19 +190,57 @@ impl Transform {
             outputs.filter(|(_, (index, _))| varies(index)).map(|(column, _)| column.name.clone()).collect();
         // The first release had doubles for decimals. Only a table whose rows that could have spoilt is copied again.
         let is_decimal = |name: &String| matches!(declared::kind(name), Ok(ColumnKind::Decimal { .. }));
-        let mut expressions = filter.iter().chain(computed.iter().map(|(_, expression, _)| expression));
-        let was_inexact = expressions.any(|expression| expression.differs_from_doubles)
+        let expressions = filter.iter().chain(computed.iter().map(|(_, expression, _)| expression));
+        let was_inexact = expressions.clone().any(|expression| expression.differs_from_doubles)
             || entry.function.iter().flat_map(|spec| spec.columns.values()).any(is_decimal);
-        let digest = digest(config, entry) + if was_inexact { "-exact" } else { "" };
+        let mut digest = digest(config, entry) + if was_inexact { "-exact" } else { "" };
+        if !of_children.is_empty() {
+            digest = digest::of_bytes(serde_json::json!([digest, of_children]).to_string().as_bytes());
+        }
         let shape = Shape { digest, schema: projection.schema.clone(), looked_up };
-        Ok(Self { shape, joins, filter, computed, function, casts, projection, filters_on_lookups })
+        let unpacker = nesting.map(|(level, parts)| {
+            let (shown, all) =
+                (projection.sources.iter().map(|(index, _)| *index), (0..own).filter(|_| function.is_some()));
+            let matched = joins.iter().flat_map(|join| join.own.iter().copied());
+            parts.end_level(level, shown.chain(all).chain(matched).chain(expressions.flat_map(Expression::reads)))
+        });
+        let document = None;
+        Ok(Self {
+            shape,
+            document,
+            unpacker,
+            joins,
+            filter,
+            computed,
+            function,
+            children,
+            casts,
+            projection,
+            filters_on_lookups,
+        })
     }
 
     /// Appends the shaped row. False, with nothing appended, if the row is left out.
     pub fn apply(&self, transforms: &mut TransformContext, image: &[u8], out: &mut Vec<u8>) -> Result<bool, Fault> {
-        let TransformContext { lookups, functions, key, matches } = transforms;
+        let mut matches = std::mem::take(&mut transforms.matches);
+        let is_kept = self.apply_with(transforms, &mut matches, image, out);
+        transforms.matches = matches;
+        is_kept
+    }
+
+    fn apply_with(
+        &self,
+        transforms: &mut TransformContext,
+        matches: &mut Vec<cache::Match>,
+        image: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Fault> {
+        let TransformContext { lookups, functions, key, .. } = transforms;
         let mut cells: Vec<Cow<'_, [u8]>> = Vec::with_capacity(self.projection.sources.len() + 8);
-        cells.extend(json::values(image).map(Cow::Borrowed));
+        let arrays = self.unpacker.as_ref().map(|unpacker| unpacker.unpack(image, &mut cells));
+        if arrays.is_none() {
+            cells.extend(json::values(image).map(Cow::Borrowed));
+        }
         matches.clear();
         for join in &self.joins {
             matches.push(if join.write_key(lookups, &cells, key) { lookups.get(join.table, key)? } else { None });
@@ -180,6 +265,9 @@ impl Transform {
                 return Ok(false);
             }
         }
+        for (child, array) in self.children.iter().zip(arrays.into_iter().flatten()) {
+            cells.push(child.shape(transforms, array)?.into());
+        }
         self.casts.apply(&mut cells).map_err(|(name, cause)| failed(&format!("the cast of {name}"), cause.into()))?;
         self.projection.write(&cells, out);
         Ok(true)
@@ -194,7 +282,11 @@ impl Transform {
     pub fn want(&self, transforms: &mut TransformContext, image: &[u8]) -> bool {
         let (TransformContext { lookups, key, .. }, mut has_room) = (transforms, true);
         let needed = self.joins.iter().flat_map(|join| &join.own).max().map_or(0, |last| last + 1);
-        let cells = Vec::from_iter(json::values(image).take(needed));
+        let mut cells = Vec::new();
+        match &self.unpacker {
+            Some(unpacker) => drop(unpacker.unpack(image, &mut cells)),
+            None => cells.extend(json::values(image).take(needed).map(Cow::Borrowed)),
+        }
         for join in &self.joins {
             has_room &= !join.write_key(lookups, &cells, key) || lookups.want(join.table, key);
         }
@@ -235,6 +327,52 @@ impl Transform {
         let position = self.projection.sources.iter().position(|source| *source == (column, None))?;
         (!self.can_leave_out() && !self.casts.changes(column))
             .then(|| self.shape.schema.columns[position].name.as_str())
+    }
+}
+
+impl Nested {
+    /// Adds its column to `schema`. Also gives its share of the digest.
+    fn new(
+        config: &Config,
+        transforms: &mut TransformContext,
+        child: &Child,
+        (level, parts): (&Level, &mut Parts<'_>),
+        schema: &mut Schema,
+    ) -> Result<(Self, serde_json::Value), Fault> {
+        let (origin, source) = parts.add_child(&transforms.lookups, level, child)?;
+        // Nothing is addressed by a child's key, so its columns are like any other.
+        let keyless = Schema { key: Vec::new(), ..source.clone() };
+        let transform =
+            Transform::of_table(config, transforms, &Table::of_child(child), &origin, &keyless, Some(parts))?;
+        document::add_array(schema, child, &transform.shape.schema).map_err(Fault::Invalid)?;
+        let described = digest::describe_child(&source, &transform.shape);
+        Ok((Self { name: child.r#as.clone(), max_rows: child.max_rows, transform }, described))
+    }
+
+    fn shape(&self, transforms: &mut TransformContext, array: &[u8]) -> Result<Vec<u8>, Fault> {
+        let Self { name, max_rows, transform } = self;
+        if array == TOO_MANY_ROWS {
+            return Err(Fault::Row(format!(
+                "a parent has more than {max_rows} rows for `{name}`, which is its maxRows"
+            )));
+        } else if array == TOO_LARGE {
+            return Err(Fault::Row(format!(
+                "a document's children take up more than {} MiB",
+                MAX_CHILDREN_BYTES >> 20
+            )));
+        }
+        let mut out = Vec::with_capacity(array.len());
+        out.push(b'[');
+        for image in json::elements(array) {
+            match transform.apply(transforms, image, &mut out) {
+                Ok(is_kept) => out.extend(is_kept.then_some(b',')),
+                Err(Fault::Row(cause)) => return Err(Fault::Row(format!("in `{name}`, {cause}"))),
+                Err(fault) => return Err(fault),
+            }
+        }
+        out.pop_if(|last| *last == b',');
+        out.push(b']');
+        Ok(out)
     }
 }
 

@@ -27,13 +27,15 @@ struct NamesState {
 
 impl Lookups for Names {
     fn definition(&mut self, _: &str, table: &TableName, _: &[String]) -> Result<(TableName, Found), Problem> {
-        let schema = schema(&[("id", "bigint"), ("name", "text")]);
-        let definition = Definition { schema, encodings: vec![Default::default(); 2], index: None, cascades: vec![] };
-        Ok((table.clone(), Found::Readable(definition)))
+        Ok((table.clone(), Found::Readable(definition(&[("id", "bigint"), ("name", "text")]))))
     }
 
     fn collation(&mut self, _: &Origin, _: &str) -> Result<Option<String>, Problem> {
         Ok(None)
+    }
+
+    fn indexes(&mut self, _: &Origin) -> Result<Vec<(String, Vec<String>)>, Problem> {
+        Ok(vec![("PRIMARY".into(), vec!["id".into()])])
     }
 
     fn read(&mut self, origin: &Origin, _: &Definition, keys: &[String]) -> Result<Option<Chunk>, Problem> {
@@ -72,6 +74,15 @@ fn schema(kinds: &[(&str, &str)]) -> Schema {
     Schema { columns: kinds.iter().map(column).collect(), key: vec![0] }
 }
 
+fn definition(kinds: &[(&str, &str)]) -> Definition {
+    Definition {
+        schema: schema(kinds),
+        encodings: vec![Default::default(); kinds.len()],
+        index: None,
+        cascades: vec![],
+    }
+}
+
 fn config(mut entry: Value) -> Config {
     entry["from"] = "db.t".into();
     let spec = json!({
@@ -90,7 +101,7 @@ fn build(entry: Value, transforms: &mut TransformContext) -> Result<Transform, F
     let config = config(entry);
     let kinds = [("id", "bigint"), ("n", "bigint"), ("price", "decimal(9,2)"), ("note", "text"), ("at", "datetime")];
     let origin = Origin { source: "shop".into(), database: "db".into(), table: "t".into() };
-    Transform::new(&config, transforms, &config.pipeline.spec.tables[0], &origin, &schema(&kinds))
+    Transform::new(&config, transforms, &config.pipeline.spec.tables[0], &origin, &definition(&kinds))
 }
 
 /// The shaped row, `None` if it is left out, or the fault's text.
@@ -231,5 +242,69 @@ fn the_digest_of_every_part_stays_as_it_was_released() {
         let config = config(entry);
         let entry = &config.pipeline.spec.tables[0];
         assert_eq!(digest(&config, entry), expected, "{}", digest::describe(&config, entry));
+    }
+}
+
+fn with_names(child: Value) -> Value {
+    let mut names = json!({"from": "db.names", "match": {"id": "id"}, "as": "names"});
+    names.as_object_mut().unwrap().extend(child.as_object().unwrap().clone());
+    json!({"children": [names], "columns": {"include": ["note"]}})
+}
+
+#[test]
+fn children_are_shaped_by_their_own_rules_and_only_the_columns_in_use_are_read() {
+    let lookup = json!({"from": "db.names", "match": {"id": "id"}, "columns": {"name": "label"}});
+    let columns = json!({"exclude": ["id"], "mask": {"name": "Redact"}});
+    let entry = with_names(json!({"filter": "row.id != 2", "columns": columns, "lookups": [lookup]}));
+    let document = build(entry.clone(), &mut context()).ok().unwrap().document.unwrap();
+    assert_eq!(
+        Vec::from_iter(document.parts[0].definition.schema.columns.iter().map(|column| &column.name)),
+        ["id", "note"]
+    );
+
+    let rows = [
+        r#"{"id":1,"name":"a","":{"id":1,"name":"x"}}"#,
+        r#"{"id":3,"name":null,"":null}"#,
+        r#"{"id":2,"name":"b","":null}"#,
+    ];
+    let names = |rows: &[&str]| {
+        shape(entry.clone(), &format!(r#"{{"id":7,"note":"n","":[{}]}}"#, rows.join(","))).unwrap().unwrap()["names"]
+            .take()
+    };
+    assert_eq!(names(&rows), json!([{"name": "***", "label": "x"}, {"name": null, "label": null}]));
+    assert_eq!([names(&rows[2..]), names(&[])], [json!([]), json!([])]);
+}
+
+#[test]
+fn a_parent_over_the_cap_is_held_unless_the_filter_leaves_it_out() {
+    let (mut entry, row) = (with_names(json!({"maxRows": 5})), r#"{"id":7,"note":"n","":null}"#);
+    assert!(shape(entry.clone(), row).unwrap_err().contains("more than 5 rows for `names`"));
+    entry["filter"] = "row.id != 7".into();
+    assert_eq!(shape(entry, row), Ok(None));
+}
+
+#[test]
+fn a_bad_child_is_refused_with_its_position_and_its_fix() {
+    for (child, expected) in [
+        (json!({"match": {"id": "idd"}}), "children[0]: table db.names has no column idd"),
+        (json!({"match": {"idd": "id"}}), "children[0]: table db.t has no column idd"),
+        (json!({"match": {"id": "name"}}), "differ in type or collation"),
+        (json!({"match": {"note": "name"}}), "ALTER TABLE `db`.`names` ADD INDEX (`name`);"),
+        (json!({"match": {"n": "id"}}), "ALTER TABLE `db`.`t` ADD INDEX (`n`);"),
+        (json!({"as": "Price"}), "already has a column Price"),
+        (json!({"columns": {"exclude": ["id", "name"]}}), "leaves the child no column"),
+        (json!({"columns": {"mask": {"nmae": "Redact"}}}), "children[0]: columns: there is no column nmae"),
+    ] {
+        let cause = shape(with_names(child), ROW).unwrap_err();
+        assert!(cause.contains(expected), "{cause}");
+    }
+}
+
+#[test]
+fn the_digest_covers_what_children_hold_but_not_their_cap() {
+    let digest = |child: Value| build(with_names(child), &mut context()).ok().unwrap().shape.digest;
+    assert_eq!(digest(json!({})), digest(json!({"maxRows": 5})));
+    for edit in [json!({"as": "other"}), json!({"filter": "row.id > 1"}), json!({"columns": {"exclude": ["name"]}})] {
+        assert_ne!(digest(json!({})), digest(edit));
     }
 }

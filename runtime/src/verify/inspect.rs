@@ -9,7 +9,11 @@ use super::Pipeline;
 use crate::{
     model::{Definition, Details, Found, Origin, Schema, TableName},
     mysql::{Connector, Definitions, LookupServers, catalog::Catalog},
-    reader::capture::{Capture, Census, Fitted, ShapingError, derived, hiding, merges},
+    reader::capture::{
+        Capture, Census, Fitted, ShapingError,
+        children::{self, ChildTable},
+        derived, hiding, merges,
+    },
     state::{Epoch, NameHistory, Renames, TableState},
     transform::{Transform, TransformContext},
 };
@@ -99,12 +103,15 @@ impl<'a> Inspector<'a> {
             Found::Missing => return Ok(None),
         };
         let schema = &definition.schema;
-        let Some(fitted) = self.fit(&origin, schema)? else { return Ok(None) };
+        let (_, Some(fitted)) = self.fit(&origin, schema)? else { return Ok(None) };
         let mut fitted = fitted.and_then(|fitted| fitted.with_hash_key(config)).map_err(ShapingError::Table)?;
         let details = if capture.has_rules() { self.catalog.details(name)? } else { Details::default() };
-        let exposures = derived::exposures(capture, name, schema, &details, &fitted);
+        let mut exposures = derived::exposures(capture, name, schema, &details, &fitted);
+        exposures.extend(children::fit(capture, name, &mut fitted, |child| {
+            ChildTable::new(self.catalog.look_up(child, &[])?, |schema| self.fit(&child.at(&origin.source), schema))
+        })?);
         let transform =
-            derived::build_transform(config, &mut self.transforms, &origin, schema, &mut fitted, &exposures)?;
+            derived::build_transform(config, &mut self.transforms, &origin, &definition, &mut fitted, &exposures)?;
         let mut state = TableState::new(origin, entry);
         (state.merged, state.layouts) = (capture.merges(&state.target), fitted.layouts.clone());
         state.defined = Some((0, definition.clone()));
@@ -118,10 +125,15 @@ impl<'a> Inspector<'a> {
         Ok(Some(Inspected { name: name.clone(), entry, definition, transform, epoch, destination }))
     }
 
-    fn fit(&mut self, origin: &Origin, schema: &Schema) -> Result<Option<Result<Fitted, Problem>>, Problem> {
+    fn fit(
+        &mut self,
+        origin: &Origin,
+        schema: &Schema,
+    ) -> Result<(NameHistory, Option<Result<Fitted, Problem>>), Problem> {
         let (config, spec, mut history) = (self.pipeline.config, self.capture.0, NameHistory::new(origin.clone()));
         if !self.capture.has_rules() {
-            return Ok(hiding::fit(self.capture, schema, &history, &Census::default()));
+            let fitted = hiding::fit(self.capture, schema, &history, &Census::default());
+            return Ok((history, fitted));
         }
         let recorded = self.known.recorded.get_or_insert_with(|| Recorded::read(self.pipeline));
         history = recorded.histories.get(origin).cloned().unwrap_or(history);
@@ -140,7 +152,8 @@ impl<'a> Inspector<'a> {
                 absent.insert(census)
             }
         };
-        Ok(hiding::fit(self.capture, schema, &history, census))
+        let fitted = hiding::fit(self.capture, schema, &history, census);
+        Ok((history, fitted))
     }
 
     /// Fails if the table may not join its target, and withholds it from the sinks whose targets it may not join.

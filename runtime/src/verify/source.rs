@@ -12,7 +12,7 @@ use super::{Inspected, Inspector};
 use crate::{
     model::KeyRange,
     mysql::{
-        MAX_ROW_BYTES,
+        Definitions, MAX_ROW_BYTES,
         snapshot::{ReadFailure, Reading, Selector},
     },
     record::Chunk,
@@ -38,7 +38,11 @@ pub struct SourceRows<'s, 'a> {
 
 impl<'s, 'a> SourceRows<'s, 'a> {
     pub fn new(inspector: &'s mut Inspector<'a>, table: &'s Inspected<'a>) -> Result<Self, Problem> {
-        let selector = inspector.catalog.selector(&table.epoch.origin, &table.definition)?;
+        let (origin, catalog) = (&table.epoch.origin, &mut inspector.catalog);
+        let mut selector = catalog.selector(origin, &table.definition)?;
+        if let Some(document) = table.transform.as_ref().and_then(|transform| transform.document.clone()) {
+            selector = selector.with_document(&origin.source, document, |definition| catalog.charsets(definition))?;
+        }
         Ok(Self { inspector, table, selector, rest: Some(KeyRange::default()), row_bytes: 400 })
     }
 

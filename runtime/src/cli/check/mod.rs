@@ -1,6 +1,7 @@
 //! `syncline check`: tries all that a pipeline needs, and changes nothing.
 
 mod findings;
+mod indexes;
 mod server;
 mod sink;
 
@@ -104,15 +105,6 @@ fn note_costs(inspector: &mut Inspector<'_>, table: &Inspected<'_>, findings: &m
             cascade.constraint, cascade.parent
         )
     }));
-    for lookup in &table.entry.lookups {
-        let indexed = inspector.catalog.indexed_columns(name)?;
-        if !lookup.r#match.keys().any(|own| indexed.iter().any(|first| syncline_crds::same_column(first, own))) {
-            let columns = lookup.r#match.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-            findings.notes.push(format!(
-                "{name} has no index on {columns}, so each change of {} scans all of it: add an index",
-                lookup.from
-            ));
-        }
-    }
+    findings.notes.extend(indexes::missing_indexes(&mut inspector.catalog, table)?);
     Ok(())
 }

@@ -2,6 +2,8 @@
 //!
 //! Only MySQL ever compares keys: a range's bounds are values that it gave us, handed back in its own encoding.
 
+mod documents;
+mod joins;
 mod key_value;
 mod read;
 mod rows;

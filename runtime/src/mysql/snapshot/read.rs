@@ -5,7 +5,7 @@ use std::time::Duration;
 use mysql::{Conn, prelude::Queryable};
 
 use super::{
-    Selector,
+    Selector, documents,
     rows::{ReadFailure, bounds, for_each_row, render_row, uncommitted},
     virtual_columns::{self, Overrides},
     visibility,
@@ -36,13 +36,17 @@ pub enum Selection {
 }
 
 impl Reading<'_> {
-    /// A table whose virtual columns depend on the session is read under the server's defaults.
+    /// A table whose virtual columns depend on the session is read under the server's defaults. A document's tables
+    /// share statements, and so their session.
     fn settle_session(&mut self) -> Result<(), ReadFailure> {
-        let Selector { overrides, table, definition, .. } = self.selector;
+        let Selector { overrides, table, definition, parts, .. } = self.selector;
         if overrides.get().is_none() {
-            let dependence = virtual_columns::dependence(self.connection, table)?;
+            let tables = [table].into_iter().chain(parts.iter().skip(1).map(|part| &part.table));
+            let dependence = virtual_columns::joint_dependence(self.connection, tables)?;
             let has_date_in_key = definition.schema.key_columns().any(|column| column.kind.is_date());
-            overrides.get_or_init(|| Overrides::new(dependence, &self.server.defaults, has_date_in_key));
+            let settled = Overrides::new(dependence, &self.server.defaults, has_date_in_key);
+            parts.iter().for_each(|part| _ = part.overrides.get_or_init(|| settled.clone()));
+            overrides.get_or_init(|| settled);
         }
         Ok(())
     }
@@ -155,6 +159,9 @@ impl Reading<'_> {
 
     fn read_into(&mut self, mut chunk: Chunk, condition: &str) -> Result<Chunk, ReadFailure> {
         let selector = self.selector;
+        if let Some(document) = &selector.document {
+            return documents::read_into(self.connection, selector, document, condition, chunk);
+        }
         for_each_row(self.connection, &selector.rows(condition), |row| match chunk.is_overfull() {
             true => Err(ReadFailure::Overfull { row_bytes: chunk.row_bytes().unwrap_or(Chunk::BYTES as u64) }),
             false => render_row(selector, &row, &mut chunk),

@@ -87,15 +87,25 @@ pub fn uncommitted<T>(
 }
 
 pub fn render_row(selector: &Selector, row: &Row, chunk: &mut Chunk) -> Result<(), ReadFailure> {
+    check_size(row)?;
+    chunk.render(&selector.layout, |out, column| write_column(out, selector, row, column, column))
+}
+
+pub fn check_size(row: &Row) -> Result<(), ReadFailure> {
     let size = |column| if let Some(Value::Bytes(bytes)) = row.as_ref(column) { bytes.len() } else { 0 };
-    if (0..row.len()).map(size).sum::<usize>() > MAX_ROW_BYTES {
-        return Err(ReadFailure::RowTooLarge);
-    }
-    let value = |out: &mut Vec<u8>, column: usize| {
-        let value = row.as_ref(column).ok_or(ReadFailure::Misfit)?;
-        write_value(out, value, &selector.definition.schema.columns[column].kind, &selector.charsets[column])
-    };
-    chunk.render(&selector.layout, value)
+    if (0..row.len()).map(size).sum::<usize>() > MAX_ROW_BYTES { Err(ReadFailure::RowTooLarge) } else { Ok(()) }
+}
+
+/// Appends the value of one of the selector's columns, which the row has at `at`.
+pub fn write_column(
+    out: &mut Vec<u8>,
+    selector: &Selector,
+    row: &Row,
+    at: usize,
+    column: usize,
+) -> Result<(), ReadFailure> {
+    let value = row.as_ref(at).ok_or(ReadFailure::Misfit)?;
+    write_value(out, value, &selector.definition.schema.columns[column].kind, &selector.charsets[column])
 }
 
 fn write_value(out: &mut Vec<u8>, value: &Value, kind: &ColumnKind, charset: &Charset) -> Result<(), ReadFailure> {

@@ -1,18 +1,21 @@
 //! The statements that read one table under one definition.
 
-use crate::{model::Matching, record::json};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::value::RawValue;
+use syncline_crds::report::Problem;
 
 use super::{
     key_value,
     virtual_columns::{self, Overrides},
 };
 use crate::{
-    model::{Bound, Column, ColumnKind, Definition, Index, IndexPart, KeyRange, KeyValue, Origin, TableName, quote},
+    model::{
+        Bound, Column, ColumnKind, Definition, Document, Index, IndexPart, KeyRange, KeyValue, Matching, Origin, Part,
+        TableName, quote,
+    },
     mysql::charset::Charset,
-    record::render::RowFormat,
+    record::{json, render::RowFormat},
 };
 
 #[derive(Clone)]
@@ -24,18 +27,37 @@ pub struct Selector {
     index: Index,
     /// Settled before its first statement is made.
     pub(super) overrides: OnceLock<Overrides>,
+    /// If the table's rows are read as documents.
+    pub document: Option<Arc<Document>>,
+    /// One for each of the document's parts.
+    pub(super) parts: Vec<Selector>,
 }
 
 impl Selector {
     /// `None` for a definition that did not come from the catalog. `charsets` has one for each column.
     pub fn new(origin: &Origin, definition: Definition, charsets: Vec<Charset>) -> Option<Self> {
         let (table, layout) = (TableName::of(origin), RowFormat::new(origin, &definition.schema));
-        Some(Self { table, layout, index: definition.index.clone()?, definition, charsets, overrides: OnceLock::new() })
+        let (overrides, document, parts) = Default::default();
+        Some(Self { table, layout, index: definition.index.clone()?, definition, charsets, overrides, document, parts })
     }
 
-    /// One that lets MySQL choose the index, for a condition on other columns than the key's.
+    /// One that reads whole documents. `charsets` gives one for each of a definition's columns.
+    pub fn with_document(
+        mut self,
+        source: &str,
+        document: Arc<Document>,
+        mut charsets: impl FnMut(&Definition) -> Result<Vec<Charset>, Problem>,
+    ) -> Result<Self, Problem> {
+        for Part { table, definition, .. } in &document.parts {
+            let part = Self::new(&table.at(source), definition.clone(), charsets(definition)?);
+            self.parts.push(part.expect("the catalog gives an index").with_any_index());
+        }
+        Ok(Self { document: Some(document), ..self })
+    }
+
+    /// One that lets MySQL choose the index, for a condition on other columns than the key's. It reads bare rows.
     pub(super) fn with_any_index(&self) -> Self {
-        Self { index: Index { name: None, ..self.index.clone() }, ..self.clone() }
+        Self { index: Index { name: None, ..self.index.clone() }, document: None, ..self.clone() }
     }
 
     /// Every column by name, since `*` leaves out the invisible ones.
@@ -96,8 +118,20 @@ impl Selector {
             };
             self.index.parts.iter().map(value).collect::<Option<Bound>>()
         };
-        let matches = keys.iter().filter_map(bound).map(|bound| self.at(&bound));
-        matches.chain(["FALSE".into()]).collect::<Vec<_>>().join(" OR ")
+        let bounds = Vec::from_iter(keys.iter().filter_map(bound));
+        let is_plain = |part: &IndexPart| {
+            matches!(self.kind(part), ColumnKind::Integer { .. } | ColumnKind::Text { .. } | ColumnKind::Binary { .. })
+        };
+        if bounds.len() < 2 || !self.index.parts.iter().all(is_plain) {
+            return Vec::from_iter(bounds.iter().map(|bound| self.at(bound)).chain(["FALSE".into()])).join(" OR ");
+        }
+        // MySQL searches a list, whereas it would try each row against every term of an OR.
+        let row = |values: Vec<String>| format!("({})", values.join(", "));
+        let literals = |bound: &Bound| {
+            row(self.index.parts.iter().zip(bound).map(|(part, value)| self.literal(part, value)).collect())
+        };
+        let names = row(self.index.parts.iter().map(|part| self.name(part)).collect());
+        format!("{names} IN {}", row(bounds.iter().map(literals).collect()))
     }
 
     /// The rows that refer to these keys, or that hold a zero date.
@@ -184,13 +218,19 @@ impl Selector {
     }
 
     fn select(&self, columns: &str, condition: &str) -> String {
+        format!("SELECT {}{columns} {}", self.hints(""), self.rows_under(condition))
+    }
+
+    /// What follows a SELECT's columns.
+    pub(super) fn rows_under(&self, condition: &str) -> String {
         let hint = self.index.name.as_deref().map(|name| format!(" FORCE INDEX ({})", quote(name)));
-        let overrides = self.overrides.get().map(Overrides::hints).unwrap_or_default();
-        format!(
-            "SELECT {overrides}{columns} FROM {}{} WHERE {condition}",
-            self.table.quoted(),
-            hint.unwrap_or_default()
-        )
+        format!("FROM {}{} WHERE {condition}", self.table.quoted(), hint.unwrap_or_default())
+    }
+
+    /// What follows the word SELECT: the table's own hints, and these.
+    pub(super) fn hints(&self, others: &str) -> String {
+        let hints = self.overrides.get().map(Overrides::hints).unwrap_or_default() + others;
+        if hints.is_empty() { hints } else { format!("/*+ {hints}*/ ") }
     }
 
     fn all_columns(&self) -> String {
@@ -198,9 +238,14 @@ impl Selector {
     }
 
     fn value(&self, column: &Column) -> String {
-        match (&column.kind, self.zone()) {
-            (ColumnKind::Timestamp { .. }, Some(_)) => virtual_columns::in_utc(&quote(&column.name)),
-            _ => quote(&column.name),
+        self.value_of(quote(&column.name), &column.kind)
+    }
+
+    /// What to select for a column that is named so, in a statement with this table's hints.
+    pub(super) fn value_of(&self, name: String, kind: &ColumnKind) -> String {
+        match (kind, self.zone()) {
+            (ColumnKind::Timestamp { .. }, Some(_)) => virtual_columns::in_utc(&name),
+            _ => name,
         }
     }
 

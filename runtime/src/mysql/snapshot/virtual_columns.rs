@@ -33,12 +33,10 @@ impl Overrides {
         }
     }
 
-    /// What follows the word SELECT.
+    /// Optimizer hints, each followed by a space.
     pub fn hints(&self) -> String {
         let settings = [("time_zone", &self.zone), ("sql_mode", &self.modes)].into_iter();
-        let hints: String =
-            settings.filter_map(|(name, value)| Some(format!("SET_VAR({name} = {}) ", value.as_ref()?))).collect();
-        if hints.is_empty() { hints } else { format!("/*+ {hints}*/ ") }
+        settings.filter_map(|(name, value)| Some(format!("SET_VAR({name} = {}) ", value.as_ref()?))).collect()
     }
 }
 
@@ -46,6 +44,14 @@ impl Overrides {
 pub fn dependence(connection: &mut Conn, table: &TableName) -> mysql::Result<SessionSettings> {
     let columns = columns::read(connection, table)?;
     Ok(dependence_of(&columns, &columns))
+}
+
+/// Those that any of these tables' may depend on.
+pub(super) fn joint_dependence<'a>(
+    connection: &mut Conn,
+    mut tables: impl Iterator<Item = &'a TableName>,
+) -> mysql::Result<SessionSettings> {
+    tables.try_fold(SessionSettings::default(), |joint, table| Ok(joint.with(dependence(connection, table)?)))
 }
 
 /// The indexes of the columns that two ordinary sessions may read differently, and that so can't be part of a key.

@@ -13,7 +13,7 @@ use syncline_crds::{
 use super::{Capture, Fitted, ShapingError, naming::published_name};
 use crate::{
     config::Config,
-    model::{Details, Origin, Schema, TableName, lower, table_of},
+    model::{Definition, Details, Origin, Schema, TableName, lower, table_of},
     transform::{Fault, Transform, TransformContext},
 };
 
@@ -21,6 +21,25 @@ pub struct Exposure {
     /// Absent if the rule is in `spec.tables`.
     sink: Option<String>,
     pub approval: PendingApproval,
+}
+
+impl Exposure {
+    /// `None` if it has been approved. `origin` says where the column's values come from.
+    pub(super) fn new(
+        capture: Capture<'_>,
+        sink: Option<&String>,
+        name: &TableName,
+        column: &str,
+        origin: String,
+    ) -> Option<Self> {
+        // The same for all shards.
+        let described = serde_json::json!([sink, lower(column), origin]).to_string();
+        let id = format!("show-{}", hex::encode(&Sha256::digest(described)[..6]));
+        let place = sink.map_or_else(String::new, |sink| format!(" in sink {sink}"));
+        let message = format!("table {name} would show{place} its column {column}, which is {origin}");
+        (!capture.0.approvals.contains(&id))
+            .then(|| Self { sink: sink.cloned(), approval: PendingApproval { id, message } })
+    }
 }
 
 /// Those that no one has approved.
@@ -33,14 +52,7 @@ pub fn exposures(
 ) -> Vec<Exposure> {
     let mut found = Vec::new();
     let mut add = |sink: Option<&String>, column: &str, origin: String| {
-        // The same for all shards.
-        let described = serde_json::json!([sink, lower(column), origin]).to_string();
-        let id = format!("show-{}", hex::encode(&Sha256::digest(described)[..6]));
-        let place = sink.map_or_else(String::new, |sink| format!(" in sink {sink}"));
-        let message = format!("table {name} would show{place} its column {column}, which is {origin}");
-        if !capture.0.approvals.contains(&id) {
-            found.push(Exposure { sink: sink.cloned(), approval: PendingApproval { id, message } });
-        }
+        found.extend(Exposure::new(capture, sink, name, column, origin));
     };
     let (entry, rules) = (&fitted.entry, &fitted.entry.columns);
     let is_hidden = |column: &str| rules.hides(column) && !schema.key_columns().any(|key| lower(&key.name) == column);
@@ -75,7 +87,7 @@ pub fn build_transform(
     config: &Config,
     transforms: &mut TransformContext,
     origin: &Origin,
-    schema: &Schema,
+    definition: &Definition,
     fitted: &mut Fitted,
     exposures: &[Exposure],
 ) -> Result<Option<Transform>, ShapingError> {
@@ -84,18 +96,18 @@ pub fn build_transform(
         fitted.hold_back(sink.as_deref(), Problem::new(Reason::HidingInDoubt, message))?;
     }
     let transform =
-        fitted.entry.has_transform().then(|| Transform::new(config, transforms, &fitted.entry, origin, schema));
+        fitted.entry.has_transform().then(|| Transform::new(config, transforms, &fitted.entry, origin, definition));
     transform.transpose().map_err(|fault| match fault {
         Fault::Source(problem) => ShapingError::Source(problem),
         fault => ShapingError::Table(fault.into_problem(&TableName::of(origin))),
     })
 }
 
-fn hides_by_name(entry: &Table, column: &str) -> bool {
+pub(super) fn hides_by_name(entry: &Table, column: &str) -> bool {
     entry.columns.exclude.iter().chain(entry.columns.mask.keys()).any(|name| same_column(name, column))
 }
 
-fn sink_hides(layout: &Layout, entry: &Table, column: &str) -> bool {
+pub(super) fn sink_hides(layout: &Layout, entry: &Table, column: &str) -> bool {
     let column = published_name(entry, column);
     layout.exclude.iter().chain(layout.mask.keys()).any(|name| same_column(name, &column))
 }

@@ -134,52 +134,17 @@ impl Fitting<'_> {
     /// The entry's rules under the columns' present names, or why they can't be trusted.
     fn columns(&self) -> Result<Columns, String> {
         let mut columns = self.entry().columns.clone();
-        self.follow_renames(&mut columns);
+        follow_renames(&self.entry().columns, self.naming, &mut columns);
         if self.entry().from.contains('*') {
             self.inherit(&mut columns)?;
             self.check_exclusions()?;
         } else {
-            self.forget_old_names(&mut columns);
+            forget_old_names(self.naming, &mut columns);
         }
         self.check_lost(&columns)?;
         self.check_spelling()?;
         self.check_other_entries(&columns)?;
         Ok(columns)
-    }
-
-    fn follow_renames(&self, columns: &mut Columns) {
-        let rules = &self.entry().columns;
-        for (column, names) in self.naming.present.iter().filter(|(_, names)| names.len() > 1) {
-            if lists_any(&rules.include, names) && !lists(&rules.include, column) {
-                columns.include.push(column.clone());
-            }
-            hide(columns, column, hiding(rules, names));
-            let is_freed = |old: &String| names.contains(&lower(old)) && !self.naming.present.contains_key(&lower(old));
-            let cast = rules.cast.iter().find(|(old, _)| is_freed(old)).filter(|_| !lists(rules.cast.keys(), column));
-            columns.cast.extend(cast.map(|(_, cast)| (column.clone(), *cast)));
-            let published = rules.rename.iter().find(|(old, _)| is_freed(old)).map(|(_, new)| new.clone());
-            columns.rename.extend(
-                published.filter(|_| !lists(rules.rename.keys(), column)).map(|published| (column.clone(), published)),
-            );
-        }
-    }
-
-    /// An entry for one table may name only columns that the table has.
-    fn forget_old_names(&self, columns: &mut Columns) {
-        let Naming { present, added, dropped, .. } = self.naming;
-        let is_kept = |name: &String| {
-            let name = lower(name);
-            let is_old = dropped.contains(&name) || present.values().any(|names| names.contains(&name));
-            !is_old || present.contains_key(&name) || added.contains(&name)
-        };
-        columns.exclude.retain(is_kept);
-        columns.mask.retain(|name, _| is_kept(name));
-        columns.rename.retain(|name, _| is_kept(name));
-        columns.cast.retain(|name, _| is_kept(name));
-        // An empty list would include every column.
-        if columns.include.iter().any(is_kept) {
-            columns.include.retain(is_kept);
-        }
     }
 
     /// A table that a wildcard takes keeps what was hidden of it under an earlier name.
@@ -308,6 +273,48 @@ impl Fitting<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// The rules for one table, under the names that its columns have now.
+pub(super) fn under_present_names(rules: &Columns, naming: &Naming) -> Columns {
+    let mut columns = rules.clone();
+    follow_renames(rules, naming, &mut columns);
+    forget_old_names(naming, &mut columns);
+    columns
+}
+
+fn follow_renames(rules: &Columns, naming: &Naming, columns: &mut Columns) {
+    for (column, names) in naming.present.iter().filter(|(_, names)| names.len() > 1) {
+        if lists_any(&rules.include, names) && !lists(&rules.include, column) {
+            columns.include.push(column.clone());
+        }
+        hide(columns, column, hiding(rules, names));
+        let is_freed = |old: &String| names.contains(&lower(old)) && !naming.present.contains_key(&lower(old));
+        let cast = rules.cast.iter().find(|(old, _)| is_freed(old)).filter(|_| !lists(rules.cast.keys(), column));
+        columns.cast.extend(cast.map(|(_, cast)| (column.clone(), *cast)));
+        let published = rules.rename.iter().find(|(old, _)| is_freed(old)).map(|(_, new)| new.clone());
+        columns.rename.extend(
+            published.filter(|_| !lists(rules.rename.keys(), column)).map(|published| (column.clone(), published)),
+        );
+    }
+}
+
+/// An entry for one table may name only columns that the table has.
+fn forget_old_names(naming: &Naming, columns: &mut Columns) {
+    let Naming { present, added, dropped, .. } = naming;
+    let is_kept = |name: &String| {
+        let name = lower(name);
+        let is_old = dropped.contains(&name) || present.values().any(|names| names.contains(&name));
+        !is_old || present.contains_key(&name) || added.contains(&name)
+    };
+    columns.exclude.retain(is_kept);
+    columns.mask.retain(|name, _| is_kept(name));
+    columns.rename.retain(|name, _| is_kept(name));
+    columns.cast.retain(|name, _| is_kept(name));
+    // An empty list would include every column.
+    if columns.include.iter().any(is_kept) {
+        columns.include.retain(is_kept);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which tables a manifest captures, what it hides of each, and which target each one goes to.
 
 mod census;
+pub mod children;
 pub mod derived;
 pub mod hiding;
 pub mod merges;

@@ -70,6 +70,7 @@ pub(super) fn added_columns(entry: &Table) -> impl Iterator<Item = String> {
     let computed = entry.columns.computed.iter().map(|column| &column.name);
     looked_up
         .chain(computed)
+        .chain(entry.children.iter().map(|child| &child.r#as))
         .chain(entry.function.iter().flat_map(|function| function.columns.keys()))
         .map(|name| lower(name))
 }

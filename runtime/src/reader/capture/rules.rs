@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use syncline_crds::{
-    Layout, NameCase, Recopy, SyncPipelineSpec, Table, TableList,
+    Child, Columns, Layout, NameCase, Recopy, SyncPipelineSpec, Table, TableList,
     report::{Problem, Reason},
 };
 
@@ -25,7 +25,8 @@ impl<'a> Capture<'a> {
 
     /// Whether the pipeline or a sink leaves out a table, or has a rule for a column.
     pub fn has_rules(self) -> bool {
-        let has_rule = |entry: &Table| !entry.exclude.is_empty() || entry.columns != Default::default();
+        let has_rule =
+            |entry: &Table| !entry.exclude.is_empty() || entry.all_columns().any(|rules| *rules != Columns::default());
         self.0.table_lists().iter().any(|list| list.entries.iter().any(has_rule))
     }
 
@@ -50,11 +51,12 @@ impl<'a> Capture<'a> {
 
     /// Whether a rule of the pipeline's or a sink's names a column of this table, so that its history matters.
     pub fn names_columns_of(self, name: &TableName) -> bool {
-        self.entry(name).is_some()
-            && self.0.table_lists().iter().any(|list| {
-                self.position(list, name)
-                    .is_some_and(|index| named_columns(&list.entries[index].columns).next().is_some())
-            })
+        let names_columns = |list: &TableList<'_>| {
+            self.position(list, name).is_some_and(|index| named_columns(&list.entries[index].columns).next().is_some())
+        };
+        let mut children = self.0.tables.iter().flat_map(|entry| Child::flatten(&entry.children));
+        (self.entry(name).is_some() && self.0.table_lists().iter().any(names_columns))
+            || (children.any(|child| name.matches(&child.from, self.1)) && self.has_rules())
     }
 
     /// Whether the pipeline or a sink leaves this table out by its very name.
@@ -77,7 +79,7 @@ impl<'a> Capture<'a> {
         self.0.sources.len() > 1 || entries.len() > 1 || entries.iter().any(|entry| entry.from.contains('*'))
     }
 
-    /// Those whose changes must be in the source's binlog: captured, cascading into one that is, or looked up.
+    /// Those whose changes must be in the source's binlog: captured, cascading into one that is, looked up, or a child.
     pub fn followed_tables<'t>(
         self,
         source: &str,
@@ -93,6 +95,8 @@ impl<'a> Capture<'a> {
             let parents =
                 definition.into_iter().flat_map(|definition| &definition.cascades).map(|cascade| &cascade.parent);
             followed.extend(parents.chain([name]).cloned());
+            let parts = self.entry(name).into_iter().flat_map(Table::part_tables);
+            followed.extend(parts.map(|part| TableName::parse(part).stored(self.1)));
         }
         followed.extend(lookups.into_iter().map(|lookup| table_of(lookup).stored(self.1)));
         followed

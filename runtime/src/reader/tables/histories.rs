@@ -151,24 +151,49 @@ impl Histories {
         let mut history = self.of(context, &TableName::of(&table.state.origin), Some(table));
         let is_first = history.is_blank();
         history.learn(schema, &self.renames);
-        let is_trusted = |fitted: &Result<Fitted, _>| fitted.as_ref().is_ok_and(|fitted| fitted.withheld.is_empty());
-        let (config, capture) = (context.config, context.capture);
-        let fit =
-            |census: &_| hiding::fit(capture, schema, &history, census).expect("a table that is followed has an entry");
-        let mut fitted = fit(&self.census);
-        if !is_trusted(&fitted) && self.counted.is_none_or(|at| host::since(at) > CENSUS_LIFE) {
-            let (mut census, stored) = (Census::default(), context.topics.state.list::<NameHistory>("")?);
-            census.add_catalog(capture.0, context.source.catalog())?;
-            census.add_histories(capture.0, stored.iter().chain(self.by_table.values()));
-            (fitted, self.census, self.counted) = (fit(&census), census, Some(host::now()));
-        }
+        let fitted = self.judge(context, schema, &history)?.expect("a table that is followed has an entry");
         // Another source's reader may be waiting to learn that this table has a column.
         if is_trusted(&fitted) || is_first {
             history.settle(schema);
         }
         self.save(context, history);
-        fitted.and_then(|fitted| fitted.with_hash_key(config)).map_err(ShapingError::Table)
+        fitted.and_then(|fitted| fitted.with_hash_key(context.config)).map_err(ShapingError::Table)
     }
+
+    /// For a table that is another's child: its history, and its fit to its own entry if it has one. It settles nothing.
+    pub fn fit_child(
+        &mut self,
+        context: &mut ReaderContext<'_>,
+        name: &TableName,
+        schema: &Schema,
+    ) -> Result<(NameHistory, Option<Result<Fitted, Problem>>), Problem> {
+        let mut history = self.of(context, name, None);
+        history.learn(schema, &self.renames);
+        self.judge(context, schema, &history).map(|fitted| (history, fitted))
+    }
+
+    /// Takes a new census if the last leaves doubt. `None` if the table is not captured.
+    fn judge(
+        &mut self,
+        context: &mut ReaderContext<'_>,
+        schema: &Schema,
+        history: &NameHistory,
+    ) -> Result<Option<Result<Fitted, Problem>>, Problem> {
+        let capture = context.capture;
+        let fitted = hiding::fit(capture, schema, history, &self.census);
+        if fitted.as_ref().is_none_or(is_trusted) || self.counted.is_some_and(|at| host::since(at) <= CENSUS_LIFE) {
+            return Ok(fitted);
+        }
+        let (mut census, stored) = (Census::default(), context.topics.state.list::<NameHistory>("")?);
+        census.add_catalog(capture.0, context.source.catalog())?;
+        census.add_histories(capture.0, stored.iter().chain(self.by_table.values()));
+        (self.census, self.counted) = (census, Some(host::now()));
+        Ok(hiding::fit(capture, schema, history, &self.census))
+    }
+}
+
+fn is_trusted(fitted: &Result<Fitted, Problem>) -> bool {
+    fitted.as_ref().is_ok_and(|fitted| fitted.withheld.is_empty())
 }
 
 #[cfg(test)]

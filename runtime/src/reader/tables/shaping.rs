@@ -11,7 +11,11 @@ use super::{by_name::ByName, histories::Histories};
 use crate::{
     model::{Definition, TableName},
     reader::{
-        capture::{ShapingError, UnlikeMerge, derived, merges},
+        capture::{
+            ShapingError, UnlikeMerge,
+            children::{self, ChildTable},
+            derived, merges,
+        },
         context::ReaderContext,
     },
     state::{Checkpoint, TableState, watch_id},
@@ -48,13 +52,17 @@ impl Shaper {
         let mut fitted = self.histories.fit(context, table, &definition.schema)?;
         check_watched(context, name, &fitted.entry)?;
         let details = table.state.details.clone().unwrap_or_default();
-        let exposures = derived::exposures(capture, name, &definition.schema, &details, &fitted);
+        let mut exposures = derived::exposures(capture, name, &definition.schema, &details, &fitted);
+        exposures.extend(children::fit(capture, name, &mut fitted, |child| {
+            let described = context.source.catalog().look_up(child, &[])?;
+            ChildTable::new(described, |schema| self.histories.fit_child(context, child, schema))
+        })?);
         table.awaited = exposures.iter().map(|exposure| exposure.approval.clone()).collect();
         let transform = derived::build_transform(
             context.config,
             &mut self.transforms,
             &table.state.origin,
-            &definition.schema,
+            definition,
             &mut fitted,
             &exposures,
         )?;
