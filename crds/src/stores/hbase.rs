@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Ids, Store, StoreLayout,
-    rules::{is_plain_url, password_needs_user, tls_needs_https, uses},
+    rules::{fallback_urls, is_plain_url, password_needs_user, tls_needs_https, uses},
 };
 use crate::{
     SecretRef, Tls,
@@ -17,6 +17,9 @@ use crate::{
 pub struct HBase {
     /// A Thrift2 gateway: `thrift://host:9090`, `thrift+framed://`, or `http://` or `https://` for its HTTP mode.
     pub url: String,
+    /// More gateways, written like `url`. When one fails, calls move on to the next.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_urls: Vec<String>,
     /// The namespace that holds the targets. The default is `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
@@ -91,7 +94,7 @@ impl HBase {
                 (name, matches("^[_A-Za-z0-9]+$", "use letters, digits and '_'")),
             ]);
         }
-        rules.extend(tls_needs_https("hbase"));
+        rules.extend(tls_needs_https("hbase").into_iter().chain(fallback_urls("hbase")));
         rules
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     Ids, RedisValue, Store, StoreLayout,
-    rules::{is_plain_url, uses},
+    rules::{fallback_urls, is_plain_url, uses},
 };
 use crate::{
     Duration, SecretRef, Tls,
@@ -18,6 +18,12 @@ use crate::{
 pub struct Redis {
     /// `redis://host:port`, or `rediss://` for TLS, with an optional `/database`. Any node of a cluster will do.
     pub url: String,
+    /// More addresses like `url`: the other Sentinels, more nodes of a cluster, or the replicas that may be promoted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_urls: Vec<String>,
+    /// Says that the addresses are Sentinels, which know the primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<RedisSentinel>,
     /// The name to log in with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
@@ -37,13 +43,27 @@ pub struct Redis {
     pub ttl: Option<Duration>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct RedisSentinel {
+    /// The name under which the Sentinels watch the primary, such as `mymaster`.
+    pub master_name: String,
+    /// The name to log in to the Sentinels with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// The Sentinels' password, if they want one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password: Option<SecretRef>,
+}
+
 impl Store for Redis {
     fn title(&self) -> &'static str {
         "Redis"
     }
 
     fn secrets(&self) -> Vec<&SecretRef> {
-        self.password.iter().chain(self.tls.secrets()).collect()
+        let sentinels = self.sentinel.iter().flat_map(|sentinel| &sentinel.password);
+        self.password.iter().chain(sentinels).chain(self.tls.secrets()).collect()
     }
 
     fn ids(&self) -> Option<Ids<'_>> {
@@ -73,7 +93,8 @@ impl Store for Redis {
 
 impl Redis {
     pub(crate) fn rules() -> Rules {
-        vec![
+        let mut rules = vec![
+            ("sinks[].redis.sentinel.masterName", Check::Length(1, 255)),
             ("sinks[].redis.key", Check::Length(1, 255)),
             ("sinks[].redis.ttl", Check::Time(Duration::secs(1), Duration::secs(3650 * 24 * 3600))),
             (
@@ -93,6 +114,8 @@ impl Redis {
                 ),
             ),
             ("sinks[].redis.tls", client_certificate()),
-        ]
+        ];
+        rules.extend(fallback_urls("redis"));
+        rules
     }
 }

@@ -5,6 +5,7 @@
 //! No text that a sink returns holds a row's key or values.
 
 mod capabilities;
+mod cells;
 mod clickhouse;
 mod doris;
 mod elasticsearch;

@@ -209,5 +209,7 @@ conforms!(elasticsearch, Elasticsearch);
 conforms!(opensearch, OpenSearch);
 conforms!(redis_json, RedisJson);
 conforms!(redis_hash, RedisHash);
+conforms!(redis8_json, Redis8Json);
+conforms!(redis8_hash, Redis8Hash);
 conforms!(clickhouse, ClickHouse);
 conforms!(hbase, HBase);

@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use redis::Commands;
 use serde_json::{Value, json};
-use syncline_tests::*;
+use syncline_tests::{stack::valkey::Brand, *};
 
 use super::rig::*;
 
-fn with_sink(rows: u32, field: &str, store: Value) -> Result<Rig> {
+pub fn with_sink(rows: u32, field: &str, store: Value) -> Result<Rig> {
     let mut rig = Rig::new(&numbers("t", rows))?;
     rig.set("/spec/sinks", json!([{"name": "only", field: store}]));
     Ok(rig)
@@ -71,7 +71,7 @@ fn hbase_takes_tls_and_salts_its_row_keys() -> Result<()> {
 
 #[test]
 fn a_redis_cluster_is_written_swept_and_refilled() -> Result<()> {
-    let cluster = Valkey::cluster()?;
+    let cluster = Valkey::cluster(Brand::Valkey, false)?;
     let rig = with_sink(
         3000,
         "redis",
@@ -81,37 +81,12 @@ fn a_redis_cluster_is_written_swept_and_refilled() -> Result<()> {
     wait_equal(&rig.db, "t", &keys)?;
     let mut node = cluster.connect()?;
     let own: Vec<String> = node.keys("t:*")?;
-    let noted = cluster.nodes.iter().map(|node| {
-        redis::Client::open(format!("redis://{node}"))?.get_connection()?.scard::<_, usize>("syncline:servers:t:*")
-    });
-    assert_eq!(noted.flatten().sum::<usize>(), 3, "a restart of any primary must be noticed");
     assert!((500..1500).contains(&own.len()) && (3000..=3600).contains(&node.ttl::<_, i64>(&own[0])?));
     for change in ["DELETE FROM t WHERE id % 3 = 0", &format!("TRUNCATE t; {}", fill("t", 1, 9))] {
         rig.db.execute(change)?;
         wait_equal(&rig.db, "t", &keys)?;
     }
     Ok(())
-}
-
-#[test]
-fn a_redis_replica_that_takes_over_gets_the_writes_that_it_missed() -> Result<()> {
-    let (primary, replica) = (Valkey::private()?, Valkey::private()?);
-    let address = Proxy::start(primary.nodes[0])?;
-    let rig = with_sink(3, "redis", json!({"url": format!("redis://{}", address.address), "key": "t:{id}"}))?;
-    let (mut pipeline, mut redis) = (rig.run()?, primary.connect()?);
-    wait_equal(&rig.db, "t", &primary.keys("t:*", false))?;
-    let (keys, to): (Vec<String>, _) = (redis.keys("*")?, replica.nodes[0]);
-    redis::cmd("MIGRATE")
-        .arg((to.ip().to_string(), to.port(), "", 0, 60_000, "COPY", "KEYS"))
-        .arg(keys)
-        .exec(&mut redis)?;
-    rig.db.execute("UPDATE t SET n = 0; DELETE FROM t WHERE id = 1")?;
-    wait_equal(&rig.db, "t", &primary.keys("t:*", false)).and_then(|()| rig.wait_until_settled())?;
-
-    address.retarget(to);
-    // A loader that starts looks at its targets at once, and not within a minute.
-    rig.roll(&mut pipeline)?;
-    wait_equal(&rig.db, "t", &replica.keys("t:*", false))
 }
 
 #[test]

@@ -12,8 +12,11 @@ pub enum Store {
     Doris,
     Elasticsearch,
     OpenSearch,
+    /// These two are in Valkey, and the next two in Redis itself.
     RedisJson,
     RedisHash,
+    Redis8Json,
+    Redis8Hash,
     ClickHouse,
     HBase,
 }
@@ -32,6 +35,7 @@ impl Store {
             Self::Elasticsearch => of(&Search::elasticsearch()?.url),
             Self::OpenSearch => of(&Search::opensearch()?.url),
             Self::RedisJson | Self::RedisHash => Ok(Valkey::shared()?.nodes[0]),
+            Self::Redis8Json | Self::Redis8Hash => Ok(Valkey::shared_redis()?.nodes[0]),
             Self::ClickHouse => Ok(ClickHouse::shared()?.address),
             Self::HBase => Ok(HBase::shared()?.address),
         }
@@ -48,8 +52,10 @@ impl Store {
                 return Ok(manifest.doris_sink(&self.name(), &doris));
             }
             Self::Elasticsearch | Self::OpenSearch => ("elasticsearch", json!({"url": http})),
-            Self::RedisJson => ("redis", json!({"url": redis})),
-            Self::RedisHash => ("redis", json!({"url": redis, "value": "Hash", "key": "hash:{_target}:{_key}"})),
+            Self::RedisJson | Self::Redis8Json => ("redis", json!({"url": redis})),
+            Self::RedisHash | Self::Redis8Hash => {
+                ("redis", json!({"url": redis, "value": "Hash", "key": "hash:{_target}:{_key}"}))
+            }
             Self::ClickHouse => ("clickhouse", json!({"url": http, "database": own})),
             Self::HBase => ("hbase", json!({"url": format!("thrift://{address}"), "namespace": own})),
         };
@@ -63,6 +69,8 @@ impl Store {
             Self::OpenSearch => Box::new(Search::opensearch()?.index(target)),
             Self::RedisJson => Box::new(Valkey::shared()?.keys(&format!("{target}:*"), false)),
             Self::RedisHash => Box::new(Valkey::shared()?.keys(&format!("hash:{target}:*"), true)),
+            Self::Redis8Json => Box::new(Valkey::shared_redis()?.keys(&format!("{target}:*"), false)),
+            Self::Redis8Hash => Box::new(Valkey::shared_redis()?.keys(&format!("hash:{target}:*"), true)),
             Self::ClickHouse => Box::new(ClickHouse::shared()?.table(manifest.name(), target)),
             Self::HBase => Box::new(HBase::shared()?.table(manifest.name(), target)),
         })

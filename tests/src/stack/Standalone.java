@@ -10,20 +10,22 @@ import org.apache.hadoop.hbase.CellUtil;
 import org.apache.hadoop.hbase.HBaseConfiguration;
 import org.apache.hadoop.hbase.LocalHBaseCluster;
 import org.apache.hadoop.hbase.TableName;
+import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
 import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
 import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.Scan;
+import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
 import org.apache.hadoop.hbase.thrift2.ThriftServer;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.util.ToolRunner;
 
-/** A whole HBase in one JVM, with two Thrift2 gateways and a port for reading its tables. */
+/** A whole HBase in one JVM, with three Thrift2 gateways and a port to make and read tables. */
 public final class Standalone {
   private Standalone() {}
 
-  /** Takes the host and the ports of ZooKeeper, the socket gateway, the HTTPS one and the dump. */
+  /** Takes the host and the ports of ZooKeeper, two gateways, the dump and a framed gateway. */
   public static void main(String[] args) throws Exception {
     DefaultMetricsSystem.setMiniClusterMode(true);
     Configuration conf = HBaseConfiguration.create();
@@ -46,6 +48,7 @@ public final class Standalone {
     new LocalHBaseCluster(conf, 1).startup();
 
     gateway(new Configuration(conf), "-b", args[0], "-p", args[2]);
+    gateway(new Configuration(conf), "-b", args[0], "-p", args[5], "-f");
     Configuration secured = new Configuration(conf);
     secured.set("hbase.thrift.ssl.enabled", "true");
     secured.set("hbase.thrift.ssl.keystore.store", "server.p12");
@@ -57,7 +60,16 @@ public final class Standalone {
     Connection connection = ConnectionFactory.createConnection(conf);
     HttpServer server =
         HttpServer.create(new InetSocketAddress(args[0], Integer.parseInt(args[4])), 0);
-    server.createContext("/", exchange -> dump(connection, exchange));
+    server.createContext(
+        "/",
+        exchange -> {
+          TableName name = TableName.valueOf(exchange.getRequestURI().getPath().substring(1));
+          if (exchange.getRequestMethod().equals("PUT")) {
+            create(connection, name, exchange);
+          } else {
+            dump(connection, name, exchange);
+          }
+        });
     server.start();
   }
 
@@ -74,11 +86,24 @@ public final class Standalone {
     new Thread(serve).start();
   }
 
+  /** The query is the TTL of the table's only family. */
+  private static void create(Connection connection, TableName name, HttpExchange exchange)
+      throws IOException {
+    var family = ColumnFamilyDescriptorBuilder.newBuilder("d".getBytes(StandardCharsets.UTF_8));
+    family.setTimeToLive(Integer.parseInt(exchange.getRequestURI().getQuery()));
+    var table = TableDescriptorBuilder.newBuilder(name).setColumnFamily(family.build());
+    try (var admin = connection.getAdmin()) {
+      admin.createTable(table.build());
+    }
+    exchange.sendResponseHeaders(200, -1);
+    exchange.close();
+  }
+
   /** A line for each row: its key, and then each cell's name and value, all in hexadecimal. */
-  private static void dump(Connection connection, HttpExchange exchange) throws IOException {
+  private static void dump(Connection connection, TableName name, HttpExchange exchange)
+      throws IOException {
     StringBuilder lines = new StringBuilder();
     HexFormat hex = HexFormat.of();
-    TableName name = TableName.valueOf(exchange.getRequestURI().getPath().substring(1));
     try (var admin = connection.getAdmin();
         var table = connection.getTable(name);
         var rows = admin.isTableAvailable(name) ? table.getScanner(new Scan()) : null) {

@@ -19,6 +19,8 @@ use crate::{Dialect, PATIENCE, Replica, Row};
 pub struct HBase {
     /// The Thrift2 gateway's socket.
     pub address: SocketAddr,
+    /// A gateway that takes frames, up to the default size.
+    pub framed: SocketAddr,
     /// A gateway in HTTP mode, behind TLS.
     pub secured: SocketAddr,
     pub pki: Pki,
@@ -46,13 +48,21 @@ impl HBase {
         let opened = ["java.nio", "sun.nio.ch", "java.lang", "jdk.internal.misc"]
             .map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED"));
         let options: Vec<_> = opened.iter().map(String::as_str).chain(QUICK_START_JVM).chain(["-Xmx1g"]).collect();
-        let ports =
-            [network::free_address()?, network::free_address()?, network::free_address()?, network::free_address()?];
+        let ports = (0..5).map(|_| network::free_address()).collect::<Result<Vec<_>>>()?;
         let mut java = program.command(&options)?;
-        java.current_dir(&dir).arg(network::host().to_string()).args(ports.map(|address| address.port().to_string()));
+        java.current_dir(&dir)
+            .arg(network::host().to_string())
+            .args(ports.iter().map(|address| address.port().to_string()));
         let mut daemon = Daemon::spawn(java, &dir.path().join("log"))?;
         daemon.wait_ready(|| ports[1..].iter().try_for_each(|address| Ok(TcpStream::connect(address).map(drop)?)))?;
-        Ok(Self { address: ports[1], secured: ports[2], pki, dump: ports[3], _server: (daemon, dir, program) })
+        Ok(Self {
+            address: ports[1],
+            secured: ports[2],
+            pki,
+            dump: ports[3],
+            framed: ports[4],
+            _server: (daemon, dir, program),
+        })
     }
 
     pub fn table(&self, namespace: &str, table: &str) -> HBaseTable {
@@ -67,6 +77,16 @@ pub struct HBaseTable {
 impl HBaseTable {
     /// The field of each row that holds its row key.
     pub const KEY: &str = "row key";
+
+    /// Creates the table as a user would, with this TTL on the family `d`.
+    pub fn create_with_ttl(&self, seconds: u32) -> Result<()> {
+        client()?.put(format!("{}?{seconds}", self.url)).send()?.error_for_status()?;
+        Ok(())
+    }
+}
+
+fn client() -> Result<Client> {
+    Ok(Client::builder().no_proxy().timeout(PATIENCE).build()?)
 }
 
 impl Replica for HBaseTable {
@@ -79,7 +99,7 @@ impl Replica for HBaseTable {
     }
 
     fn rows(&self) -> Result<Vec<Row>> {
-        let lines = Client::builder().no_proxy().timeout(PATIENCE).build()?.get(&self.url).send()?.text()?;
+        let lines = client()?.get(&self.url).send()?.text()?;
         let row = |line: &str| {
             let texts = line.split(' ').map(|digits| Ok(String::from_utf8(hex::decode(digits)?)?));
             let texts = [Ok(Self::KEY.to_owned())].into_iter().chain(texts).collect::<Result<Vec<_>>>()?;

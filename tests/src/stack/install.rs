@@ -101,6 +101,14 @@ pub fn valkey() -> Result<PathBuf> {
     conda("valkey-9.1.0", &["valkey-server=9.1.0"])
 }
 
+pub fn redis() -> Result<PathBuf> {
+    conda("redis-8.8.0", &["redis-server=8.8.0"])
+}
+
+pub fn oldest_redis() -> Result<PathBuf> {
+    conda("redis-6.2.6", &["redis-server=6.2.6"])
+}
+
 /// With its linter.
 pub fn python() -> Result<PathBuf> {
     conda("python-3.13", &["python=3.13", "pip", "ruff=0.16.9"])

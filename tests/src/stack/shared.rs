@@ -26,6 +26,8 @@ pub fn install_all() -> Result<()> {
         install::flink,
         install::debezium,
         install::valkey,
+        install::redis,
+        install::oldest_redis,
         install::clickhouse,
         install::hbase,
         install::example_function,

@@ -51,9 +51,9 @@ fn copy(bench: &Bench, database: &Database, tables: u64) -> Result<[String; 7]> 
     let pods = [Syncline::reader(&manifest)?.quiet(), Syncline::loader(&manifest, &Store::RedisJson.name())?.quiet()];
     let mut connection = valkey.connect()?;
     wait_until(DEADLINE, "every row", || {
-        // Each table has two keys of Syncline's own.
+        // Each table has one key of Syncline's own.
         let keys: u64 = redis::cmd("DBSIZE").query(&mut connection)?;
-        ensure!(keys >= tables * (ROWS_PER_TABLE + 2), "Valkey has {keys} keys");
+        ensure!(keys >= tables * (ROWS_PER_TABLE + 1), "Valkey has {keys} keys");
         Ok(())
     })?;
     await_sweeps(bench, &manifest, tables)?;

@@ -24,6 +24,7 @@ pub(super) async fn check_sink(
     let (sink, epochs) = (sink::open(config, spec)?, sink::options::taken(spec, epochs_of_all));
     sink.writer.ping().await?;
     findings.problems = sink.writer.check(&config.pipeline).await?;
+    findings.notes.extend(sink.writer.advice().await?);
     if !findings.problems.is_empty() {
         return Ok(());
     }

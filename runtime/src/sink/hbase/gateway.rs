@@ -1,83 +1,67 @@
 //! Calls to a Thrift2 gateway, over its socket or its HTTP mode, and what their failures mean.
 
-use std::{
-    io::{self, BufReader, Read, Write},
-    net::{TcpStream, ToSocketAddrs},
-    time::{Duration, Instant},
-};
-
+use bytes::Bytes;
 use reqwest::{Method, StatusCode, header::CONTENT_TYPE};
 use syncline_crds::report::{Problem, Reason};
-use url::Url;
 
-use super::wire::{self, Thrift};
+use super::{
+    sockets::{LOWEST_FRAME_LIMIT, Sockets, USUAL_PORT},
+    wire::{self, Thrift},
+};
 use crate::{
     config::Config,
-    sink::{Failure, http::Http},
-    telemetry::Shared,
+    sink::{
+        Failure,
+        http::{Endpoints, Http},
+    },
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// The gateway closes a socket that is idle for a minute.
-const IDLE_SOCKET: Duration = Duration::from_secs(20);
+/// Room for a call's method, its table and its framing.
+const CALL_OVERHEAD: usize = 1024;
 
-pub struct Gateway {
-    url: String,
-    transport: Transport,
-}
-
-enum Transport {
+pub enum Gateway {
     Http(Http, Option<(String, Option<String>)>),
     Socket(Sockets),
 }
 
-#[derive(Clone)]
-struct Sockets {
-    address: String,
-    is_framed: bool,
-    timeout: Duration,
-    idle: Shared<Vec<(TcpStream, Instant)>>,
-}
-
 impl Gateway {
     pub fn new(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::HBase) -> Result<Self, Problem> {
-        let transport = match Url::parse(&spec.url).ok().filter(|url| url.scheme().starts_with("thrift")) {
-            Some(url) => Transport::Socket(Sockets {
-                address: format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(9090)),
-                is_framed: url.scheme().ends_with("framed"),
-                timeout: sink.loader.retry.request_timeout.0,
-                idle: Shared::default(),
-            }),
-            None => {
-                let password =
-                    spec.password.as_ref().map(|secret| config.password(secret).map(str::to_owned)).transpose()?;
-                Transport::Http(
-                    Http::new(config, sink, "HBase", &spec.url, &spec.tls)?,
-                    spec.user.clone().map(|user| (user, password)),
-                )
-            }
-        };
-        Ok(Self { url: spec.url.clone(), transport })
+        if spec.url.starts_with("thrift") {
+            let endpoints = Endpoints::new(&sink.name, &spec.url, &spec.fallback_urls)?;
+            return Ok(Self::Socket(Sockets::new(endpoints, sink.loader.retry.request_timeout.0)));
+        }
+        let password = spec.password.as_ref().map(|secret| config.password(secret).map(str::to_owned)).transpose()?;
+        let http = Http::new(config, sink, "HBase", &spec.url, &spec.tls)?.with_fallbacks(&spec.fallback_urls)?;
+        Ok(Self::Http(http.usual_port(USUAL_PORT), spec.user.clone().map(|user| (user, password))))
+    }
+
+    pub async fn check_addresses(&self) -> Vec<Problem> {
+        match self {
+            Self::Http(http, _) => http.check_addresses().await,
+            Self::Socket(sockets) => sockets.check_addresses().await,
+        }
+    }
+
+    /// Divides a list among calls that fit any gateway's frames. An item that may not fit has a call of its own.
+    pub fn calls<'a, T>(&self, items: &'a [T], size: impl Fn(&T) -> usize) -> Vec<&'a [T]> {
+        let is_framed = matches!(self, Self::Socket(sockets) if sockets.is_framed);
+        runs(items, size, if is_framed { LOWEST_FRAME_LIMIT - CALL_OVERHEAD } else { usize::MAX })
     }
 
     pub async fn call(&self, method: &str, arguments: Thrift) -> Result<Thrift, Failure> {
-        let (url, request) = (&self.url, wire::call(method, &arguments));
-        let reply = match &self.transport {
-            Transport::Socket(sockets) => {
-                let sockets = sockets.clone();
-                let exchanged = tokio::task::spawn_blocking(move || sockets.exchange(&request)).await;
-                exchanged.map_err(io::Error::other).flatten().map_err(|error| {
-                    let fix = "Check the sink's url, and that a Thrift2 gateway with the binary protocol listens there";
-                    Problem::new(Reason::SinkUnreachable, format!("HBase at {url} is unreachable: {error}. {fix}"))
-                })?
-            }
-            Transport::Http(http, login) => {
-                let post = http.request(Method::POST, http.base.clone()).header(CONTENT_TYPE, "application/x-thrift");
+        let request = Bytes::from(wire::call(method, &arguments));
+        let reply = match self {
+            Self::Socket(sockets) => sockets.call(request).await?,
+            Self::Http(http, login) => {
+                let post = http.request(Method::POST, http.endpoints.current().clone());
                 let post = login.iter().fold(post, |post, (user, password)| post.basic_auth(user, password.as_ref()));
-                let answer = http.send(post.body(request)).await?;
+                let answer = http.send(post.header(CONTENT_TYPE, "application/x-thrift").body(request)).await?;
                 match answer.status {
                     StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                        let message = format!("HBase at {url} refused the login. Check the sink's user and password");
+                        let message = format!(
+                            "HBase at {} refused the login. Check the sink's user and password",
+                            http.address()
+                        );
                         return Err(Problem::new(Reason::SinkAuthentication, message).into());
                     }
                     StatusCode::PAYLOAD_TOO_LARGE => {
@@ -91,31 +75,17 @@ impl Gateway {
     }
 }
 
-impl Sockets {
-    fn exchange(&self, request: &[u8]) -> io::Result<Result<Thrift, String>> {
-        let idle = self.idle.lock().pop().filter(|(_, since)| since.elapsed() < IDLE_SOCKET);
-        let mut socket = idle.map_or_else(|| self.connect(), |(socket, _)| Ok(socket))?;
-        let frame = (request.len() as u32).to_be_bytes();
-        let frame = &frame[..if self.is_framed { frame.len() } else { 0 }];
-        socket.write_all(&[frame, request].concat())?;
-        let mut input = BufReader::new(&socket);
-        input.read_exact(&mut frame.to_vec())?;
-        let reply = wire::reply(input).map_err(|_| io::Error::other("it gave no whole answer"))?;
-        self.idle.lock().push((socket, Instant::now()));
-        Ok(reply)
-    }
-
-    fn connect(&self) -> io::Result<TcpStream> {
-        let mut attempts =
-            self.address.to_socket_addrs()?.map(|address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-        let first = attempts.next().unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
-        let socket = first.or_else(|error| attempts.find_map(Result::ok).ok_or(error))?;
-        socket
-            .set_nodelay(true)
-            .and(socket.set_read_timeout(Some(self.timeout)))
-            .and(socket.set_write_timeout(Some(self.timeout)))?;
-        Ok(socket)
-    }
+/// The longest runs whose sizes add up to at most `limit`. A larger item is a run by itself.
+fn runs<T>(mut items: &[T], size: impl Fn(&T) -> usize, limit: usize) -> Vec<&[T]> {
+    let next = || {
+        let totals = items.iter().scan(0, |total, item| {
+            *total += size(item);
+            Some(*total)
+        });
+        let length = totals.take_while(|total| *total <= limit).count();
+        items.split_off(..length.max(1))
+    };
+    std::iter::from_fn(next).collect()
 }
 
 /// A message may quote a row's key, so only the name of its exception is passed on.
@@ -143,5 +113,17 @@ fn failure(message: &str) -> Failure {
         Problem::new(Reason::SinkOverloaded, format!("{said}. Give it more capacity, or use fewer loaders")).into()
     } else {
         Problem::new(Reason::SinkFailing, format!("{said}. See the gateway's log")).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_are_filled_to_the_limit_and_a_larger_item_goes_alone() {
+        let expected: [&[usize]; 4] = [&[4, 6], &[1], &[11], &[2, 3]];
+        assert_eq!(runs(&[4, 6, 1, 11, 2, 3], |size| *size, 10), expected);
+        assert!(runs(&[], |size| *size, 10).is_empty());
     }
 }

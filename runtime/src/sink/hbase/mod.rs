@@ -4,12 +4,14 @@
 //! or dropped loses its cell, and no older write can show, in whichever order the two arrive.
 
 mod gateway;
+mod sockets;
 mod wire;
 
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use syncline_crds::report::Problem;
+use bytes::Bytes;
+use syncline_crds::{SyncPipeline, report::Problem};
 
 use self::{
     gateway::Gateway,
@@ -17,12 +19,15 @@ use self::{
 };
 use super::{
     Capabilities, Cursor, Encoder, Failure, Progress, Row, Rows, Sink, Stored, Target, TargetChange, TargetStatus,
-    Targets, Wanted, WriteRequest, Writer,
-    row::{Dates, Objects, put_piece, take_piece},
+    Targets, Tuning, Wanted, WriteRequest, Writer,
+    cells::Cells,
+    row::{put_piece, take_piece},
 };
-use crate::{config::Config, record::json};
+use crate::config::Config;
 
 const DELETE_FAMILY: i32 = 2;
+/// The TTL of a family that has none.
+const FOREVER: i32 = i32::MAX;
 const ROWS_PER_PAGE: usize = 1000;
 
 struct HBase {
@@ -41,22 +46,25 @@ fn only_family(target: &Target) -> Thrift {
 
 /// Writes a row as its `TPut`, which is empty for a delete, and its `TDelete`.
 struct Mutations {
-    objects: Objects,
+    cells: Cells,
     family: Thrift,
 }
 
 impl Encoder for Mutations {
     fn encode(&self, row: &Row<'_>, body: &mut Vec<u8>) -> Result<u64, String> {
         let (id, version) = (row.id.ok_or("the row has no key")?, row.version as i64);
-        let (mut object, mut put, mut delete) = (Vec::new(), Vec::new(), Vec::new());
-        let nulled = row.after.map_or(0, |after| self.objects.write_row(after, row.version, &mut object));
+        let (mut cells, mut put, mut delete) = (Vec::new(), Vec::new(), Vec::new());
+        let cell = |name: &[u8], text: &[u8]| {
+            cells.push(fields([
+                (1, self.family.clone()),
+                (2, binary(name)),
+                (3, binary(text)),
+                (4, Thrift::I64(version)),
+            ]));
+        };
+        let nulled = row.after.map_or(0, |after| self.cells.each(after, row.version, cell));
         if row.after.is_some() {
-            let cell = |(name, value)| {
-                let (name, value) = (binary(&*json::text(name)?), binary(&*json::text(value)?));
-                Some(fields([(1, self.family.clone()), (2, name), (3, value), (4, Thrift::I64(version))]))
-            };
-            fields([(1, binary(id)), (2, Thrift::List(json::members(&object).filter_map(cell).collect()))])
-                .encode(&mut put);
+            fields([(1, binary(id)), (2, Thrift::List(cells))]).encode(&mut put);
         }
         let up_to = fields([(1, self.family.clone()), (3, Thrift::I64(version - i64::from(row.after.is_some())))]);
         fields([(1, binary(id)), (2, Thrift::List(vec![up_to])), (4, Thrift::I32(DELETE_FAMILY))]).encode(&mut delete);
@@ -83,6 +91,24 @@ impl HBase {
 
     fn table_name(&self, target: &Target) -> (i16, Thrift) {
         (1, fields([(1, binary(&self.namespace)), (2, binary(&target.name))]))
+    }
+
+    /// Each row is its put and its delete. Puts go first, so that no reader finds an updated row empty.
+    async fn mutate(&self, table: &str, rows: &[[Bytes; 2]]) -> Result<(), Failure> {
+        for (part, method) in ["putMultiple", "deleteMultiple"].into_iter().enumerate() {
+            let pieces = rows.iter().map(|row| &row[part]).filter(|piece| !piece.is_empty());
+            let list: Vec<_> = pieces.cloned().map(Thrift::Encoded).collect();
+            if !list.is_empty() {
+                self.gateway.call(method, fields([self.table(table), (2, Thrift::List(list))])).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The `TColumnFamilyDescriptor` of the target's family, if its table has that.
+    async fn describe_family(&self, target: &Target) -> Result<Option<Thrift>, Failure> {
+        let table = self.gateway.call("getTableDescriptor", fields([self.table_name(target)])).await?;
+        Ok(table.field(2).items().iter().find(|other| *other.field(1) == family(target)).cloned())
     }
 
     async fn prepare(&self, target: &Target) -> Result<Thrift, Failure> {
@@ -136,24 +162,27 @@ fn rows(target: &Target, results: &Thrift) -> Vec<Stored> {
 #[async_trait]
 impl Writer for HBase {
     fn encoder(&self, target: &Target) -> Box<dyn Encoder> {
-        Box::new(Mutations { objects: Objects::new(target, Dates::default()), family: family(target) })
+        Box::new(Mutations { cells: Cells::new(target), family: family(target) })
     }
 
     async fn write(&self, request: &WriteRequest) -> Result<Vec<(usize, Failure)>, Failure> {
-        let (mut body, mut puts, mut deletes) = (&request.body[..], Vec::new(), Vec::new());
+        let (mut body, mut mutations) = (&request.body[..], Vec::new());
         while !body.is_empty() {
-            for list in [&mut puts, &mut deletes] {
-                let piece = Some(take_piece(&mut body)).filter(|piece| !piece.is_empty());
-                list.extend(piece.map(|piece| Thrift::Encoded(request.body.slice_ref(piece))));
+            mutations.push([(); 2].map(|()| request.body.slice_ref(take_piece(&mut body))));
+        }
+        let (mut failures, mut position) = (Vec::new(), 0);
+        for rows in self.gateway.calls(&mutations, |[put, delete]| put.len().max(delete.len())) {
+            match self.mutate(&request.channel, rows).await {
+                Err(failure @ Failure::TooLarge(_)) if rows.len() == 1 => failures.push((position, failure)),
+                outcome => outcome?,
             }
+            position += rows.len();
         }
-        // Puts go first, so that no reader finds an updated row empty.
-        for (method, list) in
-            [("putMultiple", puts), ("deleteMultiple", deletes)].into_iter().filter(|(_, list)| !list.is_empty())
-        {
-            self.gateway.call(method, fields([self.table(&request.channel), (2, Thrift::List(list))])).await?;
-        }
-        Ok(Vec::new())
+        Ok(failures)
+    }
+
+    async fn check(&self, _: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
+        Ok(self.gateway.check_addresses().await)
     }
 
     async fn ping(&self) -> Result<(), Failure> {
@@ -168,9 +197,24 @@ impl Targets for HBase {
         if self.gateway.call("tableExists", fields([self.table_name(target)])).await? != Thrift::Bool(true) {
             return Ok(TargetStatus::Missing);
         }
-        let table = self.gateway.call("getTableDescriptor", fields([self.table_name(target)])).await?;
-        let has_family = table.field(2).items().iter().any(|other| *other.field(1) == family(target));
-        Ok(if has_family { TargetStatus::Ready } else { TargetStatus::Behind })
+        Ok(if self.describe_family(target).await?.is_some() { TargetStatus::Ready } else { TargetStatus::Behind })
+    }
+
+    /// HBase reads timestamps as milliseconds when it expires cells, so ours seem to lie far in the future.
+    async fn tune(&self, target: &Target, _: bool) -> Result<Tuning, Failure> {
+        let described = self.describe_family(target).await?.unwrap_or_default();
+        let seconds = match described.field(13) {
+            Thrift::I32(seconds) if *seconds != FOREVER => seconds,
+            _ => return Ok(Tuning::default()),
+        };
+        let (table, family) =
+            (format!("{}:{}", self.namespace, target.name), String::from_utf8_lossy(described.field(1).bytes()));
+        let obstacle = format!(
+            "family {family} of {table} has a TTL of {seconds} s, which never comes due, since Syncline's timestamps \
+             count microseconds. Remove it with `alter '{table}', NAME => '{family}', TTL => 'FOREVER'`, and delete old \
+             rows in MySQL or route the table by month"
+        );
+        Ok(Tuning { obstacles: vec![obstacle], ..Tuning::default() })
     }
 
     async fn apply(&self, target: &Target, change: TargetChange<'_>) -> Result<Progress, Failure> {
@@ -206,9 +250,17 @@ impl Rows for HBase {
     }
 
     async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
-        let gets =
-            wanted.iter().filter_map(|row| Some(fields([(1, binary(row.id.as_ref()?)), (2, only_family(target))])));
-        let arguments = fields([self.table(&target.name), (2, Thrift::List(gets.collect()))]);
-        Ok(rows(target, &self.gateway.call("getMultiple", arguments).await?))
+        let get = |row: &Wanted| {
+            let mut get = Vec::new();
+            fields([(1, binary(row.id.as_ref()?)), (2, only_family(target))]).encode(&mut get);
+            Some(Bytes::from(get))
+        };
+        let (gets, mut found) = (Vec::from_iter(wanted.iter().filter_map(get)), Vec::new());
+        for gets in self.gateway.calls(&gets, Bytes::len) {
+            let gets = Thrift::List(gets.iter().cloned().map(Thrift::Encoded).collect());
+            let results = self.gateway.call("getMultiple", fields([self.table(&target.name), (2, gets)])).await?;
+            found.extend(rows(target, &results));
+        }
+        Ok(found)
     }
 }

@@ -10,14 +10,13 @@ use std::{
 use bytes::{Buf, BufMut};
 use futures::{StreamExt, TryStreamExt, stream};
 use redis::Script;
+use syncline_crds::RedisValue;
 
 use super::connection::Connection;
-use crate::{
-    record::json,
-    sink::{
-        Encoder, Failure, Row, Stored, Target,
-        row::{Dates, Objects},
-    },
+use crate::sink::{
+    Encoder, Failure, Row, Stored, Target,
+    cells::Cells,
+    row::{Dates, Objects, put_piece, take_piece},
 };
 
 /// As long as Elasticsearch is made to remember a delete.
@@ -27,9 +26,16 @@ const ROWS_PER_CALL: usize = 100;
 const OPEN_CALLS: usize = 512;
 const SLOTS: u16 = 16384;
 
+/// The server holds only a script's first write to `maxmemory`, and never a `DEL`. So unless the call only frees keys,
+/// it starts with a write that counts as growing and changes nothing. Unlike `#!lua`, that works before 7.0 too.
 static WRITE: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         r#"local ttl, memory, at = tonumber(ARGV[1]), ARGV[2], 3
+for i = 1, #KEYS, 2 do
+  if ARGV[at + 1] ~= 'd' or redis.call('EXISTS', KEYS[i]) == 0 then redis.call('SETRANGE', KEYS[2], 0, '') break end
+  at = at + 3 + tonumber(ARGV[at + 2])
+end
+at = 3
 for i = 1, #KEYS, 2 do
   local key, grave, version, op = KEYS[i], KEYS[i + 1], ARGV[at], ARGV[at + 1]
   local first, last = at + 3, at + 2 + tonumber(ARGV[at + 2])
@@ -63,31 +69,38 @@ return values",
     )
 });
 
-/// Writes a row as its operation, its version, and its key and its JSON, each after its length.
-pub struct Commands {
-    objects: Objects,
-    is_hash: bool,
+/// Writes a row as its operation, its version, its key and its arguments, the last two after their lengths.
+pub enum Commands {
+    Json(Objects),
+    Hash(Cells),
 }
 
 impl Commands {
-    pub fn new(target: &Target, is_hash: bool) -> Self {
-        Self { objects: Objects::new(target, Dates::default()), is_hash }
+    pub fn new(target: &Target) -> Self {
+        match target.epoch.layout.value {
+            RedisValue::Json => Self::Json(Objects::new(target, Dates::default())),
+            RedisValue::Hash => Self::Hash(Cells::new(target)),
+        }
     }
 }
 
 impl Encoder for Commands {
     fn encode(&self, row: &Row<'_>, body: &mut Vec<u8>) -> Result<u64, String> {
-        let (key, mut object) = (row.id.ok_or("the row has no key")?, Vec::new());
-        let nulled = row.after.map_or(0, |after| self.objects.write_row(after, row.version, &mut object));
-        body.put_u8(if row.after.is_none() {
-            b'd'
-        } else if self.is_hash {
-            b'h'
-        } else {
-            b's'
-        });
+        let (key, mut arguments) = (row.id.ok_or("the row has no key")?, Vec::new());
+        let (op, nulled) = match (row.after, self) {
+            (None, _) => (b'd', 0),
+            (Some(after), Self::Json(objects)) => (b's', objects.write_row(after, row.version, &mut arguments)),
+            (Some(after), Self::Hash(cells)) => {
+                let field = |name: &[u8], text: &[u8]| {
+                    put_piece(&mut arguments, name);
+                    put_piece(&mut arguments, text);
+                };
+                (b'h', cells.each(after, row.version, field))
+            }
+        };
+        body.put_u8(op);
         body.put_u64(row.version);
-        [key, &object].into_iter().for_each(|piece| crate::sink::row::put_piece(body, piece));
+        [key, &arguments].into_iter().for_each(|piece| put_piece(body, piece));
         Ok(nulled)
     }
 }
@@ -124,20 +137,19 @@ pub async fn write(connection: &Connection, mut body: &[u8], ttl: Option<Duratio
     let mut rows = Vec::new();
     while body.has_remaining() {
         let (op, version) = (body.get_u8(), body.get_u64());
-        rows.push((op, version, crate::sink::row::take_piece(&mut body), crate::sink::row::take_piece(&mut body)));
+        rows.push((op, version, take_piece(&mut body), take_piece(&mut body)));
     }
     let mut invocations = Vec::new();
     for rows in calls(rows, |row| row.2, connection.is_cluster().await?) {
         let mut call = WRITE.prepare_invoke();
         call.arg(ttl.map_or(0, |ttl| ttl.as_millis() as u64)).arg(DELETE_MEMORY.as_secs());
-        for (op, version, key, object) in rows {
-            let field = |(name, value)| Some([json::text(name)?, json::text(value)?]);
+        for (op, version, key, mut value) in rows {
             let arguments: Vec<_> = match op {
-                b'h' => json::members(object).filter_map(field).flatten().collect(),
-                _ => vec![String::from_utf8_lossy(object)],
+                b'h' => std::iter::from_fn(|| value.has_remaining().then(|| take_piece(&mut value))).collect(),
+                _ => vec![value],
             };
             call.key(key).key(grave(key)).arg(version).arg(&[op][..]).arg(arguments.len());
-            arguments.iter().for_each(|argument| _ = call.arg(argument.as_bytes()));
+            arguments.into_iter().for_each(|argument| _ = call.arg(argument));
         }
         invocations.push(call);
     }

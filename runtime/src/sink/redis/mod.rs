@@ -1,4 +1,4 @@
-//! Redis and Valkey, standalone or as a cluster.
+//! Redis and Valkey, standalone, behind Sentinels or as a cluster.
 //!
 //! A script compares versions and writes in one step. A row's version is part of its value, and a deleted row's is kept
 //! for a while under a second key in the same slot. A key counts as a row only if its value gives that key again, so
@@ -6,6 +6,8 @@
 
 mod commands;
 mod connection;
+mod dialer;
+mod errors;
 mod patterns;
 mod servers;
 
@@ -13,9 +15,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use redis::cmd;
-use syncline_crds::{RedisValue, SyncPipeline, report::Problem};
+use syncline_crds::{
+    SyncPipeline,
+    report::{Problem, Reason},
+};
 
-use self::{commands::Commands, connection::Connection, patterns::Patterns};
+use self::{commands::Commands, connection::Connection, dialer::Dialer, patterns::Patterns, servers::Server};
 use super::{
     Capabilities, Cursor, Encoder, Failure, Mapper, Progress, Rows, Sink, Stored, Target, TargetChange, TargetStatus,
     Targets, Tuning, Wanted, WriteRequest, Writer,
@@ -34,10 +39,21 @@ struct Redis {
 
 pub fn open(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::Redis) -> Result<Sink, Problem> {
     let can = Capabilities { has_targets: false, rows_expire: spec.ttl.is_some(), ..Capabilities::default() };
-    Ok(Sink::new(can, Redis { can, connection: Connection::new(config, sink, spec)?, ttl: spec.ttl.map(|ttl| ttl.0) }))
+    Ok(Sink::new(
+        can,
+        Redis { can, connection: Connection::new(Dialer::new(config, sink, spec)?), ttl: spec.ttl.map(|ttl| ttl.0) },
+    ))
 }
 
 impl Redis {
+    /// None for a user who may not ask: that fails `check`, and must not stop a pipeline.
+    async fn primaries(&self) -> Result<Vec<Server>, Failure> {
+        match servers::primaries(&self.connection).await {
+            Err(Failure::Unavailable(problem)) if problem.reason == Reason::SinkAccessDenied => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    }
+
     fn ttl_note(&self) -> String {
         format!("ttl={}", self.ttl.unwrap_or_default().as_millis())
     }
@@ -55,7 +71,7 @@ fn marker(target: &Target) -> String {
 #[async_trait]
 impl Writer for Redis {
     fn encoder(&self, target: &Target) -> Box<dyn Encoder> {
-        Box::new(Commands::new(target, target.epoch.layout.value == RedisValue::Hash))
+        Box::new(Commands::new(target))
     }
 
     fn channel(&self, _: &Target) -> String {
@@ -67,37 +83,55 @@ impl Writer for Redis {
     }
 
     async fn ping(&self) -> Result<(), Failure> {
-        self.connection.ping().await
+        self.connection.query_promptly(&cmd("PING")).await.map(drop)
+    }
+
+    async fn incarnations(&self) -> Result<Vec<String>, Failure> {
+        self.connection.follow_sentinels().await;
+        Ok(self.primaries().await?.iter().filter_map(Server::incarnation).collect())
     }
 
     async fn check(&self, _: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
-        commands::read(&self.connection, &[b"syncline:check".to_vec()]).await.map(|_| Vec::new())
+        commands::read(&self.connection, &[b"syncline:check".to_vec()]).await?;
+        servers::primaries(&self.connection).await?;
+        Ok(self.connection.dialer.check_addresses().await)
+    }
+
+    async fn advice(&self) -> Result<Vec<String>, Failure> {
+        let primaries = self.primaries().await?;
+        let eviction = primaries.iter().find_map(Server::eviction_policy).map(|policy| {
+            let lost = if policy.starts_with("allkeys") || self.ttl.is_some() { "rows, and " } else { "" };
+            format!(
+                "Redis has the maxmemory-policy {policy}, so when it is full it drops {lost}the keys that remember \
+                 deletes. Syncline does not write them again. Set noeviction to keep them"
+            )
+        });
+        let anonymous = primaries.iter().any(|server| server.incarnation().is_none()).then(|| {
+            "Redis gives no run_id in INFO, so the writes that a restart or a failover loses go unnoticed. Run `verify \
+             --repair` after one"
+                .to_owned()
+        });
+        Ok(eviction.into_iter().chain(anonymous).collect())
     }
 }
 
 #[async_trait]
 impl Targets for Redis {
     async fn inspect(&self, target: &Target) -> Result<TargetStatus, Failure> {
-        let exists: bool = self.connection.query(cmd("EXISTS").arg(marker(target))).await?;
-        if !exists {
-            return Ok(TargetStatus::Missing);
-        }
-        Ok(if servers::has_new(&self.connection, target).await? { TargetStatus::Behind } else { TargetStatus::Ready })
+        // Unlike EXISTS, this counts as a use, which keeps the marker from being among the first to be evicted.
+        let exists: bool = self.connection.query(cmd("TOUCH").arg(marker(target))).await?;
+        Ok(if exists { TargetStatus::Ready } else { TargetStatus::Missing })
+    }
+
+    async fn evicts(&self) -> Result<bool, Failure> {
+        Ok(self.primaries().await?.iter().any(Server::has_evicted_any_kind))
     }
 
     async fn apply(&self, target: &Target, change: TargetChange<'_>) -> Result<Progress, Failure> {
         match change {
-            TargetChange::Prepare => {
-                servers::note(&self.connection, target).await?;
-                if !self.connection.query::<bool>(cmd("EXISTS").arg(marker(target))).await? {
-                    self.connection.query::<()>(cmd("SET").arg(marker(target)).arg(1)).await?;
-                }
-            }
+            TargetChange::Prepare => self.connection.query(cmd("SET").arg(marker(target)).arg(1).arg("NX")).await?,
             TargetChange::RecopyRecorded => self.note(target, self.ttl_note()).await?,
-            TargetChange::Drop => {
-                servers::forget(&self.connection, target).await?;
-                self.connection.query::<()>(cmd("DEL").arg(marker(target))).await?;
-            }
+            TargetChange::Drop => self.connection.query(cmd("DEL").arg(marker(target))).await?,
             _ => {}
         }
         Ok(Progress::Done)
@@ -105,9 +139,6 @@ impl Targets for Redis {
 
     /// The marker notes the `ttl` that the keys were written with, from the first time that this is called.
     async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
-        if applies {
-            servers::note_first(&self.connection, target).await?;
-        }
         let noted: Option<String> = self.connection.query(cmd("GET").arg(marker(target))).await?;
         let Some(noted) = noted.filter(|noted| *noted != self.ttl_note()) else { return Ok(Tuning::default()) };
         let needs_copy = noted.starts_with("ttl=");

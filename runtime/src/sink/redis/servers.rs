@@ -1,49 +1,90 @@
-//! Notices that a server has restarted, or that a replica has taken over.
-//!
-//! Redis persists and replicates in the background, so either can lose writes that it has acknowledged. Each target
-//! keeps the run ids of the processes that have held it, and a process that is not among them calls for a new copy.
+//! What the primaries say of themselves in `INFO`: whether they may have lost writes, and whether they evict keys.
 
-use redis::{Value, cmd};
-use syncline_crds::report::Reason;
+use redis::{InfoDict, Value, cmd};
+use syncline_crds::report::{Problem, Reason};
 
-use super::connection::Connection;
-use crate::sink::{Failure, Target};
+use super::{connection::Connection, dialer::Address};
+use crate::sink::Failure;
 
-fn key(target: &Target) -> String {
-    format!("syncline:servers:{}", target.name)
+pub struct Server(InfoDict);
+
+impl Server {
+    fn text(&self, name: &str) -> String {
+        self.0.get(name).unwrap_or_default()
+    }
+
+    /// Redis persists and replicates in the background, so only an unbroken time as the primary keeps every write.
+    ///
+    /// A restart changes the run id. A promotion changes the replication id, and keeps the former one as the second. A
+    /// first replica changes it too, but loses nothing and leaves no second.
+    pub fn incarnation(&self) -> Option<String> {
+        let was_promoted = self.text("master_replid2").bytes().any(|digit| digit != b'0');
+        let promotion = if was_promoted { format!("/{}", self.text("master_replid")) } else { String::new() };
+        self.0.get::<String>("run_id").map(|run| run + &promotion)
+    }
+
+    /// `None` if it has no limit, or refuses writes at it.
+    pub fn eviction_policy(&self) -> Option<String> {
+        let has_limit = self.0.get::<u64>("maxmemory").is_some_and(|bytes| bytes > 0);
+        self.0.get("maxmemory_policy").filter(|policy: &String| has_limit && policy != "noeviction")
+    }
+
+    /// Whether it has dropped keys under a policy that spares none, not even those that never expire.
+    pub fn has_evicted_any_kind(&self) -> bool {
+        self.eviction_policy().is_some_and(|policy| policy.starts_with("allkeys"))
+            && self.0.get::<u64>("evicted_keys").is_some_and(|keys| keys > 0)
+    }
 }
 
-/// Of every primary. Empty if the user or a proxy does not allow INFO.
-async fn run_ids(connection: &Connection) -> Result<Vec<String>, Failure> {
-    let answers = match connection.query(cmd("INFO").arg("server")).await {
-        Ok(Value::Map(by_node)) => by_node.into_iter().map(|(_, answer)| answer).collect(),
-        Ok(answer) => vec![answer],
-        Err(Failure::Unavailable(problem)) if problem.reason == Reason::SinkUnreachable => return Err(problem.into()),
-        Err(_) => Vec::new(),
+/// Fails if one has become a replica.
+pub async fn primaries(connection: &Connection) -> Result<Vec<Server>, Failure> {
+    let answers = match connection.query_promptly(&cmd("INFO")).await? {
+        Value::Map(by_node) => {
+            let (nodes, answers): (Vec<_>, _) = by_node.into_iter().unzip();
+            let address = |node| Address::parse(&redis::from_redis_value::<String>(node).ok()?);
+            *connection.dialer.cluster_nodes.lock() = nodes.into_iter().filter_map(address).collect();
+            answers
+        }
+        answer => vec![answer],
     };
-    let run_id = |answer| redis::from_redis_value::<redis::InfoDict>(answer).ok()?.get("run_id");
-    Ok(answers.into_iter().filter_map(run_id).collect())
+    let servers = answers.into_iter().map(|answer| redis::from_redis_value(answer).map(Server));
+    match servers.collect::<Result<Vec<_>, _>>() {
+        Ok(servers) if servers.iter().all(|server| server.text("role") != "slave") => Ok(servers),
+        Ok(_) => {
+            connection.depose().await;
+            let message = "the Redis server is a replica. Give the sink's url the primary, or its Sentinels";
+            Err(Problem::new(Reason::SinkFailing, message).into())
+        }
+        Err(_) => Err(Problem::new(Reason::SinkFailing, "a Redis server did not answer INFO. See its log").into()),
+    }
 }
 
-async fn noted(connection: &Connection, target: &Target) -> Result<Vec<String>, Failure> {
-    connection.query(cmd("SMEMBERS").arg(key(target))).await
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub async fn has_new(connection: &Connection, target: &Target) -> Result<bool, Failure> {
-    let noted = noted(connection, target).await?;
-    Ok(!noted.is_empty() && run_ids(connection).await?.iter().any(|id| !noted.contains(id)))
-}
+    fn server(lines: &str) -> Server {
+        Server(InfoDict::new(&lines.replace(' ', "\r\n")))
+    }
 
-pub async fn note(connection: &Connection, target: &Target) -> Result<(), Failure> {
-    let ids = run_ids(connection).await?;
-    if ids.is_empty() { Ok(()) } else { connection.query(cmd("SADD").arg(key(target)).arg(ids)).await }
-}
+    #[test]
+    fn a_restart_and_a_promotion_each_end_an_incarnation_and_a_first_replica_does_not() {
+        let of = |run: &str, first: &str, second: &str| {
+            server(&format!("run_id:{run} master_replid:{first} master_replid2:{second}")).incarnation()
+        };
+        assert_eq!(of("a", "1", "000"), of("a", "2", "000"));
+        assert_ne!(of("a", "1", "000"), of("b", "1", "000"));
+        assert_ne!(of("a", "1", "000"), of("a", "2", "1"));
+        assert_ne!(of("a", "2", "1"), of("a", "4", "3"));
+        assert_eq!(server("role:master").incarnation(), None);
+    }
 
-/// For a target that an earlier release made.
-pub async fn note_first(connection: &Connection, target: &Target) -> Result<(), Failure> {
-    if noted(connection, target).await?.is_empty() { note(connection, target).await } else { Ok(()) }
-}
-
-pub async fn forget(connection: &Connection, target: &Target) -> Result<(), Failure> {
-    connection.query(cmd("DEL").arg(key(target))).await
+    #[test]
+    fn only_a_server_that_has_evicted_under_an_allkeys_policy_can_have_lost_a_marker() {
+        let evicts = |limit: u32, policy: &str, keys: u32| {
+            server(&format!("maxmemory:{limit} maxmemory_policy:{policy} evicted_keys:{keys}")).has_evicted_any_kind()
+        };
+        assert!(evicts(9, "allkeys-lfu", 1));
+        assert!(!evicts(9, "allkeys-lru", 0) && !evicts(9, "volatile-lru", 1) && !evicts(0, "allkeys-lru", 1));
+    }
 }
