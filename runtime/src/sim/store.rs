@@ -12,6 +12,7 @@ use super::{
     scheduler::{self, after, micros, sleep},
 };
 use crate::{
+    model::ColumnEdit,
     sink::{
         Capabilities, Cursor, Encoder, Failure, Older, Progress, Queries, Row, Rows, Search, Sink, Stored, Target,
         TargetChange, TargetStatus, Targets, Wanted, WriteRequest, Writer,
@@ -42,10 +43,29 @@ impl FakeRow {
 
 #[derive(Clone, Default)]
 pub struct FakeTarget {
-    columns: Vec<String>,
+    pub columns: Vec<String>,
     pub rows: BTreeMap<String, FakeRow>,
     /// By id, a delete's version and when it is forgotten.
     deletes: BTreeMap<String, (u64, u64)>,
+}
+
+impl FakeTarget {
+    fn edit(&mut self, edit: &ColumnEdit) -> Progress {
+        let (ColumnEdit::Add { column: new, .. } | ColumnEdit::Rename { to: new, .. }) = edit;
+        if self.columns.contains(new) {
+            return Progress::NeedsCopy;
+        }
+        self.columns.push(new.clone());
+        for cells in self.rows.values_mut().flat_map(|row| &mut row.cells) {
+            let value = match edit {
+                ColumnEdit::Add { value, .. } => Some(value.parse().unwrap()),
+                ColumnEdit::Rename { from, .. } => cells.remove(from).flatten(),
+            };
+            cells.insert(new.clone(), value);
+        }
+        self.columns.retain(|column| !matches!(edit, ColumnEdit::Rename { from, .. } if from == column));
+        Progress::Done
+    }
 }
 
 #[derive(Default)]
@@ -71,6 +91,8 @@ pub struct Contents {
     /// Its server's name, if it tells one.
     pub incarnation: Option<&'static str>,
     pub evicts: bool,
+    /// It answers every edit of columns with `NeedsCopy`.
+    pub refuses_edits: bool,
 }
 
 #[derive(Clone)]
@@ -145,7 +167,8 @@ impl FakeStore {
 
     pub fn sink(&self) -> Sink {
         let has_targets = !self.contents.lock().is_one_keyspace;
-        Sink::new(Capabilities { drops_columns: true, has_targets, ..Capabilities::default() }, self.clone())
+        let can = Capabilities { drops_columns: true, edits_columns: true, has_targets, ..Capabilities::default() };
+        Sink::new(can, self.clone())
     }
 
     async fn thaw(&self) {
@@ -217,7 +240,15 @@ impl Targets for FakeStore {
 
     async fn apply(&self, target: &Target, change: TargetChange<'_>) -> Result<Progress, Failure> {
         match change {
-            TargetChange::Prepare | TargetChange::DropColumns(_) if chance(0.1) => return Ok(Progress::Pending),
+            TargetChange::Prepare | TargetChange::DropColumns(_) | TargetChange::EditColumns(_) if chance(0.1) => {
+                return Ok(Progress::Pending);
+            }
+            TargetChange::EditColumns(edits) => {
+                let refuses = self.contents.lock().refuses_edits;
+                let is_made =
+                    self.call(target, |own| !refuses && edits.iter().all(|edit| own.edit(edit) == Progress::Done));
+                return Ok(if is_made? { Progress::Done } else { Progress::NeedsCopy });
+            }
             TargetChange::Prepare => self.network.call(|| {
                 let mut contents = self.contents.lock();
                 let own = &mut contents.targets.entry(target.name.clone()).or_default().columns;

@@ -205,7 +205,8 @@ pub fn write_transaction(database: &mut Database, logs_statements: bool) {
 
 pub fn run_ddl(database: &mut Database) {
     let (name, _) = TABLES[fastrand::usize(..TABLES.len())];
-    let Some(has_extra) = database.tables.get(name).map(|table| table.columns.contains(&"extra".into())) else {
+    let is_extra = |column: &&String| column.starts_with("extra");
+    let Some(extra) = database.tables.get(name).map(|table| table.columns.iter().find(is_extra).cloned()) else {
         return create(database, name);
     };
     let (stamp, is_linked) = (Some(database.binlog.len() as i32 + 1), database.cascades && name == PARENT);
@@ -226,10 +227,15 @@ pub fn run_ddl(database: &mut Database) {
         3 => format!("ALTER TABLE {name} COMMENT 'a note'"),
         4 => format!("ALTER TABLE {name} MODIFY stamp INT COMMENT 'a note'"),
         5 | 6 if !is_linked => return database.change_partition(name, fastrand::i32(1..4) * 4, chance(0.5)),
-        _ if has_extra => {
+        7 | 8 if extra.is_some() => {
+            let (old, new) = (extra.unwrap(), format!("extra{}", stamp.unwrap()));
+            *table.columns.last_mut().unwrap() = new.clone();
+            format!("ALTER TABLE {name} RENAME COLUMN {old} TO {new}")
+        }
+        _ if extra.is_some() => {
             table.columns.pop();
             table.rows.values_mut().for_each(|row| row.truncate(row.len() - 1));
-            format!("ALTER TABLE {name} DROP COLUMN extra")
+            format!("ALTER TABLE {name} DROP COLUMN {}", extra.unwrap())
         }
         _ => {
             let default = chance(0.5).then_some(7);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use syncline_crds::{
-    Deletes, Layout,
+    Deletes, Layout, same_column,
     template::{self, Piece},
 };
 
@@ -100,6 +100,34 @@ impl SinkEpoch {
         self.schema.key.contains(&column) || pieces.any(is_it)
     }
 
+    /// Whether the sink has the column's own values, and no row's place depends on them.
+    pub fn keeps_as_is(&self, name: &str) -> bool {
+        self.schema.position(name).is_some_and(|column| !self.places_rows_by(column)) && !self.masks(name)
+    }
+
+    pub fn masks(&self, name: &str) -> bool {
+        self.layout.mask.keys().any(|masked| same_column(masked, name))
+    }
+
+    /// Refuses a wildcard entry's rule that may be meant for something inside a column, which it would not reach.
+    pub(super) fn check_hidden_within(&self) -> Result<(), String> {
+        for hidden in self.layout.exclude.iter().chain(self.layout.mask.keys()).filter(|_| self.layout.lenient) {
+            let is_meant = |column: &&Column| {
+                let has_members =
+                    matches!(column.kind, ColumnKind::JsonValue | ColumnKind::Point | ColumnKind::Children { .. });
+                let is_path = hidden.split_once('.').is_some_and(|(head, _)| same_column(head, &column.name));
+                (has_members && is_path) || has_child_column(&column.kind, hidden)
+            };
+            if let Some(Column { name, .. }) = self.schema.columns.iter().find(is_meant) {
+                return Err(format!(
+                    "the sink hides {hidden}, but can hide only whole columns, and nothing inside column {name}. Hide \
+                     all of {name}, hide {hidden} in spec.tables, or give the table its own entry in the sink"
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// The templates of a row's target, id and routing.
     pub(super) fn templates(&self) -> Result<[Option<Template>; 3], String> {
         let zone = self.datetime_zone().unwrap_or(TimeZone::UTC);
@@ -184,6 +212,11 @@ pub(super) fn unknown_column(field: &str, name: &str, epochs: &[&SinkEpoch]) -> 
     })
 }
 
+fn has_child_column(kind: &ColumnKind, name: &str) -> bool {
+    let ColumnKind::Children { columns } = kind else { return false };
+    columns.iter().any(|column| same_column(&column.name, name) || has_child_column(&column.kind, name))
+}
+
 fn zone(name: Option<&str>) -> Option<TimeZone> {
     syncline_crds::time_zone(name?)
 }
@@ -197,7 +230,7 @@ pub(super) fn revision_suffix(revision: u32) -> String {
 }
 
 pub(super) fn projection(schema: &Schema, layout: &Layout) -> Projection {
-    let drops = |_, name: &str| layout.exclude.iter().any(|excluded| syncline_crds::same_column(excluded, name));
+    let drops = |_, name: &str| layout.exclude.iter().any(|excluded| same_column(excluded, name));
     Projection::new(schema, drops, &layout.mask, &Default::default())
 }
 

@@ -78,6 +78,7 @@ impl Mapper {
     pub fn new(can: &Capabilities, epoch: &SinkEpoch, info: &TargetInfo, key: Option<HashKey>) -> Result<Self, String> {
         let (layout, schema) = (&epoch.layout, &epoch.schema);
         check_hidden(&epoch.recorded.schema, layout.exclude.iter().chain(layout.mask.keys()), layout.lenient)?;
+        epoch.check_hidden_within()?;
         let [name, id, routing] = epoch.templates()?;
         let extra_key: Vec<_> = info.extra_key.iter().filter_map(|name| schema.position(name)).collect();
         let used = [&name, &id, &routing].into_iter().flatten().flat_map(Template::columns).chain(extra_key.clone());
@@ -286,6 +287,34 @@ mod tests {
         );
         assert_eq!(writes(layout(), Some(JANUARY), Some(JANUARY)).unwrap(), "t_202501 x%3A%25:007");
         assert_eq!(writes(layout(), Some(r#"{"a":"x:%","b":7}"#), None).unwrap(), "?");
+    }
+
+    #[test]
+    fn a_document_is_hidden_in_whole_columns_or_not_written() {
+        let children = |name: &str, kind| ColumnKind::Children {
+            columns: vec![crate::model::Column { name: name.into(), kind, nullable: true }],
+        };
+        let columns =
+            [("id", INT), ("items", children("parts", children("cost", INT))), ("attrs", ColumnKind::JsonValue)];
+        let written = |layout| {
+            let (sink, target) = laid_out(1, &columns, layout);
+            let after = Some(&br#"{"id":1,"items":[{"parts":[{"cost":5}]}],"attrs":{"pin":"1,2"}}"#[..]);
+            let change = Change { key: br#"["o",1]"#, before: None, after, reread: None, is_swept: false };
+            let mapper = Mapper::new(&sink.can, &target.epoch, &target.info, None)?;
+            Ok::<_, String>(String::from_utf8(mapper.expand(&change, &[]).writes.remove(0).image).unwrap())
+        };
+        let whole = json!({"exclude": ["attrs", "attrs.pin", "cost"], "mask": {"items": "Redact"}, "lenient": true});
+        assert_eq!(written(whole).unwrap(), r#"{"id":1,"items":"***"}"#);
+        assert_eq!(
+            written(json!({"exclude": ["items"], "mask": {"attrs": "Hash"}})).unwrap(),
+            r#"{"id":1,"attrs":"***"}"#
+        );
+        for (name, lenient) in
+            ["COST", "items.parts", "attrs.pin"].into_iter().flat_map(|name| [(name, true), (name, false)])
+        {
+            assert!(written(json!({"exclude": [name], "lenient": lenient})).unwrap_err().contains(name));
+            assert!(written(json!({"mask": {name: "Redact"}, "lenient": lenient})).unwrap_err().contains(name));
+        }
     }
 
     #[test]

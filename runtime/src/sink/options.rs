@@ -69,8 +69,8 @@ pub async fn plan(new: &Config, old: &Config, state: GetState<'_>, epochs: &[Epo
     let mut lines = Vec::new();
     for spec in &new.pipeline.spec.sinks {
         let (name, epochs) = (&spec.name, taken(spec, epochs));
-        let misfits =
-            epochs.iter().filter_map(|epoch| Some(format!("table {}: {}", epoch.origin, epoch.templates().err()?)));
+        let misfit = |epoch: &SinkEpoch| epoch.check_hidden_within().and_then(|()| epoch.templates()).err();
+        let misfits = epochs.iter().filter_map(|epoch| Some(format!("table {}: {}", epoch.origin, misfit(epoch)?)));
         let unmatched = unmatched_names(spec, &Vec::from_iter(epochs.iter().filter(|_| is_whole)));
         let mut refused: Vec<_> = misfits.chain(unmatched.into_iter().map(|problem| problem.message)).collect();
         if old.pipeline.spec.sinks.iter().any(|old| old.name == *name && options(old) != options(spec)) {

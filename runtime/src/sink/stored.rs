@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::HashMap};
 use serde_json::{Value, value::RawValue};
 
 use super::{LOWEST_OWN_VERSION, ORIGIN, Target, VERSION, epoch::DELETED};
-use crate::record::json;
+use crate::{model::ColumnKind, record::json};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stored {
@@ -16,7 +16,8 @@ pub struct Stored {
     pub origin: Option<String>,
     /// 0 for a row of another writer's.
     pub version: u64,
-    /// For each column of the epoch, the text that the store gives, without quotes. `None` for NULL.
+    /// For each column of the epoch, the text that the store gives, without quotes. `None` for NULL. A
+    /// `JsonValue` is its JSON text, in which a string keeps its quotes.
     pub values: Vec<Option<String>>,
 }
 
@@ -49,7 +50,22 @@ impl Stored {
     /// `None` too for what is no JSON object.
     pub fn of_object(target: &Target, object: &[u8]) -> Option<Self> {
         let members: HashMap<Cow<'_, str>, &RawValue> = serde_json::from_slice(object).ok()?;
-        Self::new(target, |name| json::text(members.get(name)?.get().as_bytes()).map(Cow::into_owned))
+        let mut row = Self::new(target, |name| json::text(members.get(name)?.get().as_bytes()).map(Cow::into_owned))?;
+        for (column, value) in target.epoch.schema.columns.iter().zip(&mut row.values) {
+            if column.kind == ColumnKind::JsonValue && value.is_some() {
+                *value = members.get(column.name.as_str()).map(|member| member.get().into());
+            }
+        }
+        Some(row)
+    }
+
+    /// A JSON value as `values` would have it in a column of this kind.
+    pub fn text<'a>(kind: &ColumnKind, value: &'a [u8]) -> Option<Cow<'a, str>> {
+        if *kind == ColumnKind::JsonValue && value != json::NULL {
+            Some(String::from_utf8_lossy(value))
+        } else {
+            json::text(value)
+        }
     }
 
     pub(super) fn version_and_key(&self, target: &Target) -> (u64, Vec<Value>) {

@@ -172,7 +172,8 @@ pub enum TargetChange<'a> {
     /// Only for a store that says that it `drops_columns`. Some of them may be gone already.
     DropColumns(&'a [&'a str]),
     /// Only for a store that says that it `edits_columns`. The target has the epoch after the edits, and is not yet
-    /// prepared for it. Gives [`Progress::Done`], or [`Progress::NeedsCopy`] if a new name is there already.
+    /// prepared for it. Gives [`Progress::NeedsCopy`] if a new name is there already, and `Pending` only if it has made
+    /// none of the edits.
     EditColumns(&'a [ColumnEdit]),
     /// Removes the target with all of its rows.
     Drop,
@@ -181,7 +182,7 @@ pub enum TargetChange<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     Done,
-    /// The store is still at it: call again. Only after `Prepare`, `DropColumns` or a sweep.
+    /// The store is still at it: call again. Only after `Prepare`, `DropColumns`, `EditColumns` or a sweep.
     Pending,
     /// After `EditColumns`: the store can't make all of these edits to this target, or can't tell whether it has.
     NeedsCopy,

@@ -9,13 +9,14 @@ mod pipeline;
 mod progress;
 mod replica;
 mod source;
+mod values;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use syncline_crds::report::{Problem, VerifyReport};
 use tokio::runtime::Handle;
 
-pub use self::{clashes::*, inspect::*, pipeline::Pipeline};
+pub use self::{clashes::*, inspect::*, pipeline::Pipeline, values::is_same};
 use self::{
     comparison::Comparison,
     delivery::{Delivery, cannot_tell},

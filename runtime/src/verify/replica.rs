@@ -2,16 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use jiff::tz::TimeZone;
 use syncline_crds::Deletes;
 use tokio::runtime::Handle;
 
-use super::source::{Key, RowsByKey};
+use super::{
+    source::{Key, RowsByKey},
+    values::is_same,
+};
 use crate::{
     config::Config,
-    model::{Column, ColumnKind},
-    record::{HashKey, json, value::record_form},
-    sink::{Change, Cursor, Dates, Failure, Mapper, Sink, SinkEpoch, Stored, Target, TargetStatus, Wanted, Write},
+    record::{HashKey, json},
+    sink::{Change, Cursor, Failure, Mapper, Sink, SinkEpoch, Stored, Target, TargetStatus, Wanted, Write},
     state::Epoch,
 };
 
@@ -38,7 +39,6 @@ pub struct Replica<'a> {
     runtime: &'a Handle,
     target: Target,
     mapper: Mapper,
-    zone: TimeZone,
     /// By name, whether each target that has come up exists.
     pub exists: BTreeMap<String, bool>,
     /// The routed targets that the pipeline has made. `None` for another writer, which may have made any.
@@ -72,7 +72,6 @@ impl<'a> Replica<'a> {
             runtime,
             target,
             mapper,
-            zone: epoch.stored_zone(),
             exists: BTreeMap::new(),
             made: routed,
             skipped: BTreeMap::new(),
@@ -176,7 +175,8 @@ impl<'a> Replica<'a> {
             return moved.or((!is_excused).then_some(Mismatch::Missing));
         };
         let columns = self.target.epoch.schema.columns.iter().zip(json::values(&write.image)).zip(&stored.values);
-        let wrong = columns.filter(|((column, value), text)| !self.is_same(column, value, text.as_deref()));
+        let wrong =
+            columns.filter(|((column, value), text)| !is_same(&self.target, &column.kind, value, text.as_deref()));
         let wrong: Vec<_> = wrong.map(|((column, _), _)| column.name.clone()).collect();
         if wrong.is_empty() {
             (!others.is_empty()).then_some(Mismatch::Extra)
@@ -196,19 +196,6 @@ impl<'a> Replica<'a> {
         let mut place = self.mapper.of_stored(stored).map(|(_, write)| write.place).unwrap_or_default();
         place.target.clone_from(&write.place.target);
         target == name && place == write.place
-    }
-
-    fn is_same(&self, Column { kind, .. }: &Column, value: &[u8], stored: Option<&str>) -> bool {
-        let expected = json::text(value).filter(|_| !kind.is_date() || Dates::default().of(&self.target).holds(value));
-        match (expected.as_deref(), stored) {
-            (expected, stored) if expected == stored => true,
-            (Some(a), Some(b)) if *kind == ColumnKind::Json => serde_json::from_str::<serde_json::Value>(a)
-                .is_ok_and(|a| serde_json::from_str(b).is_ok_and(|b: serde_json::Value| a == b)),
-            (Some(a), Some(b)) => {
-                record_form(kind, a, &self.zone).is_some_and(|a| Some(a) == record_form(kind, b, &self.zone))
-            }
-            _ => false,
-        }
     }
 
     /// Deletes the copies that no record would reach, since they are not where their row belongs.

@@ -1,4 +1,4 @@
-//! The barriers' actions other than sweeps and rechecks. Each gives true once it is done.
+//! The barriers' actions other than sweeps, rechecks and edits. Each gives true once it is done.
 
 use std::collections::BTreeSet;
 
@@ -30,10 +30,11 @@ fn unused<'a>(state: &SinkState, epoch: &SinkEpoch, columns: &[&'a str]) -> Vec<
     columns.iter().copied().filter(|name| !in_use.contains(name)).collect()
 }
 
-pub fn drop_columns(pass: &mut Pass, epoch: &SinkEpoch, to: u64) -> Result<bool, Failure> {
+pub fn drop_columns(pass: &mut Pass, epoch: &SinkEpoch, to: u64, renamed: &[String]) -> Result<bool, Failure> {
     let (origin, state) = (&epoch.origin, &pass.state);
     let Some(to) = state.epoch(origin, to) else { return Ok(false) };
-    let dropped = only_in(&epoch.schema, &to.schema);
+    let mut dropped = only_in(&epoch.schema, &to.schema);
+    dropped.retain(|name| renamed.iter().all(|renamed| renamed != name));
     if to.target != epoch.target || to.layout.skipped || dropped.is_empty() {
         return Ok(true);
     }

@@ -12,6 +12,7 @@ use syncline_crds::{
 
 use super::{
     actions::{TableDrop, drop_columns, only_in},
+    edits::{self, EditPlan, Editing},
     partitions::EmptiedPartitions,
     pass::{FOLLOW_UP_AFTER, Pass},
     rechecks::Rechecks,
@@ -34,9 +35,10 @@ pub fn holds_back(state: &SinkState, barrier: &Barrier, epoch: &SinkEpoch) -> bo
         && match &barrier.action {
             Action::Repartition { .. } => true,
             Action::Drop { origin, .. } => state.mirrors() && *origin == epoch.origin,
-            Action::Alter { origin, from, to, .. } if state.mirrors() && *origin == epoch.origin => {
+            Action::Alter { origin, from, to, .. } if *origin == epoch.origin => {
                 let epochs = state.epoch(origin, *from).zip(state.epoch(origin, *to));
-                epochs.is_none_or(|(from, to)| !only_in(&from.schema, &to.schema).is_empty())
+                (state.mirrors() && epochs.is_none_or(|(from, to)| !only_in(&from.schema, &to.schema).is_empty()))
+                    || matches!(edits::plan(state, barrier), None | Some(EditPlan::InPlace(_)))
             }
             _ => false,
         }
@@ -123,6 +125,7 @@ impl Barriers {
 struct OpenBarrier {
     sweep: Sweep,
     emptied: EmptiedPartitions,
+    editing: Editing,
     drop: TableDrop,
     refusal: Option<(Problem, Instant)>,
 }
@@ -192,7 +195,8 @@ impl OpenBarrier {
             // The rows that were written after the barrier are right.
             Action::Recheck { emptied: Some(spans), .. } => self.emptied.run(pass, epoch, spans, barrier.id),
             Action::Recheck { column, .. } => rechecks.run(pass, barrier, later, epoch, column),
-            Action::Alter { to, .. } if may_destroy => drop_columns(pass, epoch, *to),
+            Action::Alter { to, .. } => Ok(self.editing.run(pass, barrier, epoch, *to)?
+                && (!may_destroy || drop_columns(pass, epoch, *to, &self.editing.renamed)?)),
             Action::Drop { .. } if may_destroy && epoch.layout.deletes == Deletes::Mirror => {
                 let prepared = prepared.clone();
                 self.drop.run(pass, epoch, prepared, barrier.id)
@@ -202,7 +206,7 @@ impl OpenBarrier {
                 pass.context.status.warn(Reason::TargetKept, message);
                 Ok(true)
             }
-            Action::Alter { .. } | Action::Repartition { .. } => Ok(true),
+            Action::Repartition { .. } => Ok(true),
         }
     }
 }

@@ -79,12 +79,8 @@ fn forget(pass: &mut Pass, origin: &Origin) -> Result<(), Problem> {
         }
     }
     pass.put_prepared(Prepared {
-        sink: state.spec.name.clone(),
-        origin: origin.clone(),
-        epoch: last.number,
-        target: last.target.clone(),
         min_version: prepared.map_or(0, |prepared| prepared.min_version),
         retired: true,
-        info: Default::default(),
+        ..Prepared::new(&state.spec.name, origin, last.number, &last.target)
     })
 }

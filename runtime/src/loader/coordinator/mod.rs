@@ -6,6 +6,7 @@
 
 mod actions;
 mod barriers;
+mod edits;
 mod finishing;
 mod follow_ups;
 mod forgetting;

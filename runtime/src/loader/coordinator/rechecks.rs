@@ -9,10 +9,7 @@ use std::{
 };
 
 use serde_json::{Number, Value};
-use syncline_crds::{
-    report::{Problem, Reason},
-    same_column,
-};
+use syncline_crds::report::{Problem, Reason};
 
 use super::{pass::Pass, scan::Scan, state::SinkState};
 use crate::{
@@ -41,10 +38,9 @@ fn key_text(epoch: &SinkEpoch, values: Vec<Value>) -> String {
 
 /// Whether the target has the column's own values, and goes on having them however long the search waits.
 fn is_searchable(state: &SinkState, epoch: &SinkEpoch, column: &str) -> bool {
-    let is_masked = epoch.layout.mask.keys().any(|masked| same_column(masked, column));
     let mut from_now =
         state.epochs.get(&epoch.origin).into_iter().flatten().filter(|other| other.number >= epoch.number);
-    !is_masked && from_now.all(|other| other.schema.position(column).is_some())
+    !epoch.masks(column) && from_now.all(|other| other.schema.position(column).is_some())
 }
 
 struct Round {

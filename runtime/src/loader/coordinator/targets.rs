@@ -59,16 +59,11 @@ fn was_gone_before_subscription(state: &SinkState, SinkEpoch { origin, number, .
 }
 
 fn first_prepared(state: &SinkState, epoch: &SinkEpoch) -> Prepared {
-    let min_version =
-        |earlier: &Prepared| if state.holder(epoch).is_some() { earlier.min_version } else { epoch.number };
-    Prepared {
-        sink: state.spec.name.clone(),
-        origin: epoch.origin.clone(),
-        epoch: epoch.number,
-        target: epoch.target.clone(),
-        min_version: state.prepared.get(&epoch.origin).map_or(0, min_version),
-        retired: false,
-        info: Default::default(),
+    let fresh = Prepared::new(&state.spec.name, &epoch.origin, epoch.number, &epoch.target);
+    match state.holder(epoch) {
+        Some(&Prepared { min_version, edited_at, .. }) => Prepared { min_version, edited_at, ..fresh },
+        None if state.prepared.contains_key(&epoch.origin) => Prepared { min_version: epoch.number, ..fresh },
+        None => fresh,
     }
 }
 

@@ -50,8 +50,7 @@ pub fn barrier(id: u64, offset: i64, action: Action) -> Barrier {
 }
 
 fn prepared(epoch: &SinkEpoch) -> Prepared {
-    let (origin, target, info) = (epoch.origin.clone(), epoch.target.clone(), Default::default());
-    Prepared { sink: "s".into(), origin, epoch: epoch.number, target, min_version: 0, retired: false, info }
+    Prepared::new("s", &epoch.origin, epoch.number, &epoch.target)
 }
 
 /// Each table's last epoch is in force and prepared.

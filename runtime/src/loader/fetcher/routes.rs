@@ -124,7 +124,8 @@ impl Routes {
         let since = subscription.map(|subscription| subscription.since);
         let is_stopped = context.pending_recopies_of(&origin)?.iter().any(|recopy| recopy.skips(number));
         let prepared = context.state.get::<Prepared>(&Prepared::id_of(context.name(), &origin))?;
-        let min_version = since.unwrap_or(0).max(prepared.as_ref().map_or(0, |prepared| prepared.min_version));
+        let kept_out = prepared.as_ref().map(|prepared| prepared.min_version.max(prepared.edited_at));
+        let min_version = since.max(kept_out).unwrap_or(0);
         let target = || Target::new(&context.sink.can, &epoch);
         let way = match verdict(number, &epoch.target, since.is_some() && !is_stopped, prepared) {
             Verdict::Write(info) => self.way_into(Target { info, ..target() })?,
@@ -189,8 +190,7 @@ mod tests {
 
     fn prepared(epoch: u64, target: &str, min_version: u64) -> Prepared {
         let origin = Origin { source: "shop".into(), database: "db".into(), table: "t".into() };
-        let info = TargetInfo::default();
-        Prepared { sink: "s".into(), origin, epoch, target: target.into(), min_version, retired: false, info }
+        Prepared { min_version, ..Prepared::new("s", &origin, epoch, target) }
     }
 
     #[test]

@@ -46,7 +46,7 @@ fn fill_a_new_column(run: &mut Run, name: &str) {
     let table = database.edit("notes");
     table.columns.push(name.into());
     table.rows.values_mut().for_each(|row| row.push(Some(7)));
-    database.commit_ddl(format!("ALTER TABLE notes ADD {name} INT DEFAULT 7"));
+    database.commit_ddl(format!("ALTER TABLE notes ADD {name} INT DEFAULT (3 + 4)"));
 }
 
 /// Until the first copy has ended.

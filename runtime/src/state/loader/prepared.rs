@@ -17,13 +17,25 @@ pub struct Prepared {
     /// Records with a lower version are not written: a sweep has removed their rows, or a re-copy replaces them.
     #[serde(rename = "floor")]
     pub min_version: u64,
+    /// The last barrier at which the target's columns were edited. Earlier records would undo that, so they are not written.
+    #[serde(default, rename = "editedAt", skip_serializing_if = "is_zero")]
+    pub edited_at: u64,
     /// The origin has no target any more, so its records up to the epoch are not written.
     pub retired: bool,
     #[serde(default, rename = "traits")]
     pub info: TargetInfo,
 }
 
+fn is_zero(version: &u64) -> bool {
+    *version == 0
+}
+
 impl Prepared {
+    pub fn new(sink: &str, origin: &Origin, epoch: u64, target: &str) -> Self {
+        let (sink, origin, target, info) = (sink.into(), origin.clone(), target.into(), TargetInfo::default());
+        Self { sink, origin, epoch, target, min_version: 0, edited_at: 0, retired: false, info }
+    }
+
     pub fn id_of(sink: &str, origin: &Origin) -> String {
         format!("{sink}/{origin}")
     }
@@ -34,6 +46,10 @@ impl Entry for Prepared {
 
     fn id(&self) -> String {
         Self::id_of(&self.sink, &self.origin)
+    }
+
+    fn format(&self) -> u32 {
+        if self.edited_at > self.min_version || !self.info.column_types.is_empty() { 2 } else { 1 }
     }
 }
 
@@ -52,6 +68,19 @@ pub struct TargetInfo {
     /// By column, the most bytes that it holds, where the store might cut longer text and not refuse it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub max_bytes: BTreeMap<String, u64>,
+    /// A date outside these years is stored as the nearest one inside them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest_years: Option<Years>,
+    /// By column, the store's type for it, where that decides how a value is written.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub column_types: BTreeMap<String, String>,
+}
+
+/// The first and the last year that a store holds.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Years {
+    pub dates: (i16, i16),
+    pub times: (i16, i16),
 }
 
 #[cfg(test)]
