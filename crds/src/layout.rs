@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Deletes, Mask, NameCase, RedisValue, Sink, SinkTable, Store, StoreLayout, SyncPipelineSpec, TablePattern,
-    defaults::is_default, units::zone_for_layout,
+    defaults::is_default, template, units::zone_for_layout,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -84,14 +84,15 @@ impl SyncPipelineSpec {
             [&entry.to, &key, &entry.routing].into_iter().flatten().any(|template| template.contains(":%"));
         Layout {
             skipped: false,
-            to: entry.to.clone(),
+            to: entry.to.as_ref().map(|to| entry.pattern().expand(to, database, table, template::escape)),
             merged: entry.to.as_ref().is_some_and(|to| self.merges(sink, to)),
             alias: entry.alias.clone(),
             key,
             routing: entry.routing.clone(),
             exclude: entry.columns.exclude.clone(),
             mask: entry.columns.mask.clone(),
-            lenient: entry.from.contains('*') && !(entry.columns.exclude.is_empty() && entry.columns.mask.is_empty()),
+            lenient: entry.pattern().is_wildcard()
+                && !(entry.columns.exclude.is_empty() && entry.columns.mask.is_empty()),
             hash_key: None,
             deletes: entry.deletes.unwrap_or(sink.deletes),
             time_zone: self.time_zone.as_deref().and_then(zone_for_layout).filter(|_| has_template || uses_time_zone),
@@ -107,6 +108,9 @@ impl SyncPipelineSpec {
     fn merges(&self, sink: &Sink, to: &str) -> bool {
         let names = |part: &str| to.contains(&format!("{{_{part}}}"));
         let is_open = |entry: &&SinkTable| {
+            if entry.regex {
+                return !(entry.pattern().is_told_apart_by(to) || (names("database") && names("table")));
+            }
             TablePattern::parse(&entry.from).is_some_and(|pattern| {
                 (pattern.database.contains('*') && !names("database"))
                     || (pattern.table.contains('*') && !names("table"))

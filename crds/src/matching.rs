@@ -2,100 +2,53 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use serde::{Deserialize, Serialize};
-use wildmatch::WildMatchPattern;
-
-use crate::{Columns, Sink, SinkTable, SyncPipelineSpec, Table};
+use crate::{Columns, NameCase, Pattern, Recopy, Sink, SinkTable, SyncPipelineSpec, Table, TablePattern};
 
 const SYSTEM_DATABASES: [&str; 4] = ["mysql", "sys", "information_schema", "performance_schema"];
 /// gh-ost and pt-online-schema-change name their working tables `_<table><suffix>`.
 const WORKING_SUFFIXES: [&str; 6] = ["_gho", "_ghc", "_ghk", "_del", "_new", "_old"];
 
-/// How a server compares the names of databases and tables, as `lower_case_table_names` decides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub enum NameCase {
-    #[default]
-    Exact,
-    Folded,
-}
+macro_rules! patterns {
+    ($($entry:ty),*) => {$(
+        impl $entry {
+            pub fn pattern(&self) -> Pattern<'_> {
+                Pattern { text: &self.from, is_regex: self.regex }
+            }
 
-impl NameCase {
-    /// One spelling for all names that the server takes to be the same.
-    pub fn stored(self, name: &str) -> Cow<'_, str> {
-        match self {
-            Self::Exact => name.into(),
-            // MySQL maps each character to one other, whatever its neighbours.
-            Self::Folded => name.chars().filter_map(|character| character.to_lowercase().next()).collect(),
+            pub fn exclusions(&self) -> impl Iterator<Item = Pattern<'_>> {
+                self.exclude.iter().map(|text| Pattern { text, is_regex: self.regex })
+            }
+
+            fn selects(&self, case: NameCase, database: &str, table: &str) -> bool {
+                self.pattern().matches(case, database, table)
+                    && !self.exclusions().any(|pattern| pattern.matches(case, database, table))
+            }
         }
-    }
+    )*};
+}
 
-    pub fn matches(self, pattern: &str, database: &str, table: &str) -> bool {
-        TablePattern::parse(&self.stored(pattern))
-            .is_some_and(|pattern| pattern.matches(&self.stored(database), &self.stored(table)))
-    }
+patterns!(Table, SinkTable);
 
-    /// Whether `wide` matches every table that `narrow` does.
-    pub fn covers(self, wide: &str, narrow: &str) -> bool {
-        TablePattern::parse(narrow).is_some_and(|narrow| self.matches(wide, narrow.database, narrow.table))
-    }
-
-    pub(crate) fn selects(self, from: &str, exclude: &[String], database: &str, table: &str) -> bool {
-        self.matches(from, database, table) && !exclude.iter().any(|pattern| self.matches(pattern, database, table))
+impl Recopy {
+    pub fn patterns(&self) -> impl Iterator<Item = Pattern<'_>> {
+        self.tables.iter().map(|text| Pattern { text, is_regex: self.regex })
     }
 }
 
-/// `database.table`, where `*` stands for any run of characters.
-#[derive(Clone, Copy, Debug)]
-pub struct TablePattern<'a> {
-    pub database: &'a str,
-    pub table: &'a str,
-}
-
-impl<'a> TablePattern<'a> {
-    pub fn parse(text: &'a str) -> Option<Self> {
-        let (database, table) = text.split_once('.')?;
-        (!database.is_empty() && !table.is_empty()).then_some(Self { database, table })
-    }
-
-    pub fn matches(&self, database: &str, table: &str) -> bool {
-        glob(self.database, database) && glob(self.table, table)
-    }
-
-    /// Whether some table could match both.
-    fn overlaps(&self, other: &Self) -> bool {
-        globs_overlap(self.database, other.database) && globs_overlap(self.table, other.table)
-    }
-
-    /// Only an exact name captures a system or working table.
-    fn passes_over(&self, database: &str, table: &str) -> bool {
-        let is_working = table.starts_with('_') && WORKING_SUFFIXES.iter().any(|suffix| table.ends_with(suffix));
-        (is_working && self.table.contains('*'))
-            || (SYSTEM_DATABASES.contains(&database) && self.database.contains('*'))
-    }
-}
-
-fn glob(pattern: &str, name: &str) -> bool {
-    // No MySQL name holds a NUL, so only `*` is special.
-    if pattern.contains('*') { WildMatchPattern::<'*', '\0'>::new(pattern).matches(name) } else { pattern == name }
-}
-
-fn globs_overlap(a: &str, b: &str) -> bool {
-    fn ends(pattern: &str) -> Option<(&str, &str)> {
-        Some((pattern.split_once('*')?.0, pattern.rsplit_once('*')?.1))
-    }
-    match ends(a).zip(ends(b)) {
-        Some(((a_start, a_end), (b_start, b_end))) => {
-            (a_start.starts_with(b_start) || b_start.starts_with(a_start))
-                && (a_end.ends_with(b_end) || b_end.ends_with(a_end))
-        }
-        None => glob(a, b) || glob(b, a),
+/// Only an exact name captures a system or working table.
+fn passes_over(pattern: Pattern<'_>, database: &str, table: &str) -> bool {
+    let is_working = table.starts_with('_') && WORKING_SUFFIXES.iter().any(|suffix| table.ends_with(suffix));
+    let is_system = SYSTEM_DATABASES.contains(&database);
+    match TablePattern::parse(pattern.text).filter(|_| !pattern.is_regex) {
+        Some(parts) => (is_working && parts.table.contains('*')) || (is_system && parts.database.contains('*')),
+        None => (is_working || is_system) && pattern.is_wildcard(),
     }
 }
 
 impl Sink {
     /// The first entry of `tables` that matches.
     pub fn entry(&self, case: NameCase, database: &str, table: &str) -> Option<&SinkTable> {
-        self.tables.iter().find(|entry| case.selects(&entry.from, &entry.exclude, database, table))
+        self.tables.iter().find(|entry| entry.selects(case, database, table))
     }
 }
 
@@ -109,6 +62,7 @@ impl SyncPipelineSpec {
     pub fn table_lists(&self) -> Vec<TableList<'_>> {
         let as_table = |entry: &SinkTable| Table {
             from: entry.from.clone(),
+            regex: entry.regex,
             exclude: entry.exclude.clone(),
             columns: Columns {
                 exclude: entry.columns.exclude.clone(),
@@ -128,8 +82,7 @@ impl SyncPipelineSpec {
 }
 
 fn takes(entry: &Table, is_of_sink: bool, case: NameCase, database: &str, table: &str) -> bool {
-    case.selects(&entry.from, &entry.exclude, database, table)
-        && (is_of_sink || TablePattern::parse(&entry.from).is_some_and(|pattern| !pattern.passes_over(database, table)))
+    entry.selects(case, database, table) && (is_of_sink || !passes_over(entry.pattern(), database, table))
 }
 
 /// A list of entries, of which a table follows the first that takes it.
@@ -157,12 +110,22 @@ impl TableList<'_> {
             let same = by_name.insert(&entry.from, index);
             let earlier = wildcards.iter().copied().chain(same).find(|earlier| self.shadows(*earlier, entry));
             shadowed.extend(earlier.map(|earlier| (index, earlier)));
-            wildcards.extend(entry.from.contains('*').then_some(index));
+            wildcards.extend(entry.pattern().is_wildcard().then_some(index));
         }
         shadowed
     }
 
     fn shadows(&self, earlier: usize, later: &Table) -> bool {
+        let (first, exact) = (&self.entries[earlier], later.pattern().exact_name());
+        if first.regex || later.regex {
+            // Of two expressions, little can be told.
+            return match exact.as_deref().and_then(TablePattern::parse) {
+                Some(name) => [NameCase::Exact, NameCase::Folded]
+                    .iter()
+                    .all(|case| self.takes(earlier, *case, name.database, name.table)),
+                None => first.exclude.is_empty() && first.pattern().covers(NameCase::Exact, later.pattern()),
+            };
+        }
         let is_left_to_it = |excluded: &String| {
             let folded = [excluded, &later.from].map(|text| NameCase::Folded.stored(text));
             let both = TablePattern::parse(&folded[0]).zip(TablePattern::parse(&folded[1]));
@@ -170,7 +133,7 @@ impl TableList<'_> {
         };
         TablePattern::parse(&later.from)
             .is_some_and(|pattern| self.takes(earlier, NameCase::Exact, pattern.database, pattern.table))
-            && !self.entries[earlier].exclude.iter().any(is_left_to_it)
+            && !first.exclude.iter().any(is_left_to_it)
     }
 }
 
@@ -195,6 +158,17 @@ mod tests {
         {
             assert_eq!(entry(database, table), None, "{table}");
         }
+    }
+
+    #[test]
+    fn a_regular_expression_takes_the_shards_alone_and_hides_a_later_entry_for_one_of_them() {
+        let shards = json!({"from": r".*\.order_\d+|.*_old", "regex": true, "exclude": [r"test\d\..*"]});
+        let spec = spec(json!([shards, {"from": "a.order_items"}, {"from": "a.order_1"}, {"from": "test1.order_1"}]));
+        let list = &spec.table_lists()[0];
+        let names =
+            [("a", "order_1"), ("a", "order_items"), ("test2", "order_1"), ("a", "_order_1_old"), ("sys", "order_1")];
+        let entries = names.map(|(database, table)| list.position(NameCase::Exact, database, table));
+        assert_eq!((entries, list.shadowed()), ([Some(0), Some(1), None, None, None], vec![(2, 0)]));
     }
 
     #[test]

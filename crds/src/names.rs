@@ -52,6 +52,7 @@ impl SyncPipeline {
 
 impl Table {
     pub fn target(&self, database: &str, table: &str) -> String {
-        self.to.clone().unwrap_or_else(|| format!("{database}_{table}"))
+        let to = self.to.as_ref().map(|to| self.pattern().expand(to, database, table, str::to_owned));
+        to.filter(|to| !to.is_empty()).unwrap_or_else(|| format!("{database}_{table}"))
     }
 }

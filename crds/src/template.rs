@@ -51,6 +51,11 @@ pub fn parse(template: &str) -> Result<Vec<Piece>, String> {
     Ok(pieces)
 }
 
+/// As a template that stands for just this text.
+pub(crate) fn escape(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}")
+}
+
 fn placeholder(inside: &str) -> Result<Piece, String> {
     let (name, format) = inside.split_once(':').unwrap_or((inside, ""));
     let is_date = |format| jiff::fmt::strtime::format(format, jiff::civil::DateTime::default()).is_ok();

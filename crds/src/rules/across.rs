@@ -2,7 +2,7 @@
 
 use super::{
     kafka::{STATE_TOPIC_IS_FIXED, TOPIC_IS_FIXED},
-    links,
+    links, patterns,
     sinks::{KIND_IS_FIXED, listed},
 };
 use crate::{Invalid, Mask, Sink, Store, SyncPipeline, SyncPipelineSpec, Table, template};
@@ -32,6 +32,7 @@ pub(crate) fn broken(pipeline: &SyncPipeline) -> Vec<Invalid> {
             found.unless(spec.sinks.iter().any(|sink| sink.name == *name), format!("spec.recopy[{i}].sinks"), message);
         }
     }
+    found.0.extend(patterns::broken(spec));
     shadowed_entries(spec, &mut found);
     found.0.extend(links::broken(spec));
     for (i, sink) in spec.sinks.iter().enumerate() {
@@ -84,7 +85,8 @@ fn sink_tables(path: &str, sink: &Sink, found: &mut Found) {
     }
     for (j, entry) in sink.tables.iter().enumerate() {
         let path = format!("{path}.tables[{j}]");
-        for (field, text) in [("to", &entry.to), ("key", &entry.key), ("routing", &entry.routing)] {
+        let to = entry.to.as_ref().map(|to| entry.pattern().expand(to, "", "", template::escape));
+        for (field, text) in [("to", &to), ("key", &entry.key), ("routing", &entry.routing)] {
             found.template(format!("{path}.{field}"), text.as_deref());
         }
         let given = [
@@ -102,7 +104,7 @@ fn sink_tables(path: &str, sink: &Sink, found: &mut Found) {
             let message = format!("it applies only to {}: remove it", listed(&takers));
             found.unless(store.is_some_and(takes), format!("{path}.{field}"), message);
         }
-        let pieces = entry.to.as_deref().and_then(|to| template::parse(to).ok()).unwrap_or_default();
+        let pieces = to.as_deref().and_then(|to| template::parse(to).ok()).unwrap_or_default();
         let is_routed = pieces.iter().any(|piece| matches!(piece, template::Piece::Column { .. }));
         let path = format!("{path}.to");
         found.unless(!pieces.contains(&template::Piece::Key), &path, "{_key} would make a target for each row");

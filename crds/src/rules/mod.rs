@@ -5,6 +5,7 @@ pub(crate) mod across;
 mod check;
 mod kafka;
 mod links;
+mod patterns;
 mod shared;
 mod sinks;
 mod sources;

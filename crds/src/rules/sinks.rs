@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use super::{
-    check::{Check, HOUR, MAX_NAME_LENGTH, MAX_REPLICAS, Rules, TABLE_FORM, duration, has, holds, name},
-    tables::is_pattern,
-};
+use super::check::{Check, HOUR, MAX_NAME_LENGTH, MAX_REPLICAS, Rules, duration, has, holds, name};
 use crate::{Duration, Sink, stores::rules::http_url};
 
 pub(crate) const KIND_IS_FIXED: &str = "a sink's kind can not be changed, because the new store would lack the rows \
@@ -21,7 +18,6 @@ pub fn sinks() -> Rules {
         ("sinks[].deadLetter.maxRows", Check::Range(1, 100_000)),
         ("sinks[].tables", Check::Count(0, 2000)),
         ("sinks[].tables[].from", Check::Length(3, 129)),
-        ("sinks[].tables[].from", holds(None, is_pattern, TABLE_FORM)),
         ("sinks[].tables[].to", Check::Length(1, 255)),
         ("sinks[].tables[].alias", Check::Length(1, 255)),
         ("sinks[].tables[].key", Check::Length(1, 255)),

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::check::{Check, DATA_KEY, Rules, SUBDOMAIN, TABLE_FORM, has, holds, matches, regex};
 
 const MAX_EXPRESSION_LENGTH: usize = 4096;
-const TABLE: &str = "^[^.]+[.].";
+/// A regular expression may also start with `.*` or `.+`.
+const TABLE: &str = "^([^.]+[.].|[.][*+])";
 
 pub(super) fn tables() -> Rules {
     vec![
@@ -15,8 +16,6 @@ pub(super) fn tables() -> Rules {
         ("tables[].to", Check::Length(1, 255)),
         ("tables[].exclude", Check::Count(0, 256)),
         ("tables[].exclude[]", Check::Length(3, 129)),
-        ("tables[].exclude[]", exclusion()),
-        ("sinks[].tables[].exclude[]", exclusion()),
         ("tables[].key", Check::Count(0, 16)),
         ("tables[].key[]", Check::Length(1, 64)),
         ("recopy", Check::Count(0, 64)),
@@ -93,21 +92,4 @@ fn one_choice_of_columns() -> Check {
 
 pub(super) fn is_pattern(text: &Value) -> bool {
     text.as_str().and_then(crate::TablePattern::parse).is_some()
-}
-
-/// An exclusion may match no table, so one in SQL's or a regular expression's syntax would silently let its table out.
-fn exclusion() -> Check {
-    let is_plain = |text: &Value| {
-        let is_name =
-            |name: &str| name.trim() == name && !name.contains(|character| "`'\"%,;|\\^[]?.".contains(character));
-        text.as_str()
-            .and_then(crate::TablePattern::parse)
-            .is_some_and(|pattern| is_name(pattern.database) && is_name(pattern.table))
-    };
-    holds(
-        None,
-        is_plain,
-        "write it as database.table, one to an item, with no quotes or spaces around the names. The only wildcard is *, \
-         which can also stand for punctuation in a name",
-    )
 }

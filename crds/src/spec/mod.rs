@@ -123,6 +123,9 @@ pub struct Recopy {
     /// Patterns like `tables[].from`. The default is every table.
     #[serde(default)]
     pub tables: Vec<String>,
+    /// Those patterns are regular expressions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regex: bool,
     /// The default is every sink.
     #[serde(default)]
     pub sinks: Vec<String>,

@@ -134,6 +134,9 @@ impl Sink {
 pub struct SinkTable {
     /// `database.table`; `*` is a wildcard.
     pub from: String,
+    /// `from` and `exclude` are regular expressions for the whole `database.table`, and `to` may use `$1` or `${name}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regex: bool,
     /// Patterns like `from`, for tables that this entry does not match.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,

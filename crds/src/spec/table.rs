@@ -16,6 +16,9 @@ const MAX_CHILD_LEVELS: usize = 3;
 pub struct Table {
     /// `database.table`; `*` is a wildcard.
     pub from: String,
+    /// `from` and `exclude` are regular expressions for the whole `database.table`, and `to` may use `$1` or `${name}`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub regex: bool,
     /// The target's name in each sink. The default is `<database>_<table>`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,

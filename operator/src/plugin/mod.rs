@@ -55,6 +55,9 @@ enum Command {
         /// database.table, where * is a wildcard; the default is every table
         #[arg(long = "table")]
         tables: Vec<String>,
+        /// Each --table is a regular expression
+        #[arg(long)]
+        regex: bool,
         /// The default is every sink
         #[arg(long = "sink")]
         sinks: Vec<String>,
@@ -100,10 +103,11 @@ impl Plugin {
                 }
                 Ok(())
             }
-            Command::Recopy { name, tables, sinks, dead_letters } => {
+            Command::Recopy { name, tables, regex, sinks, dead_letters } => {
                 let recopy = Recopy {
                     id: format!("kubectl-{}", Timestamp::now().as_millisecond()),
                     tables,
+                    regex,
                     sinks,
                     dead_letters,
                 };

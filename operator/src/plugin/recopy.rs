@@ -45,7 +45,17 @@ pub(super) async fn ask(api: &Api<SyncPipeline>, name: &str, recopy: &Recopy) ->
 }
 
 fn check(pipeline: &SyncPipeline, recopy: &Recopy) -> anyhow::Result<()> {
-    for table in &recopy.tables {
+    for pattern in recopy.patterns() {
+        if let Some(mistake) = pattern.mistake() {
+            bail!(mistake);
+        }
+        ensure!(
+            !pattern.looks_like_regex(),
+            "the only wildcard in `{}` is *: for a regular expression, add --regex",
+            pattern.text
+        );
+    }
+    for table in recopy.tables.iter().filter(|_| !recopy.regex) {
         let pattern = TablePattern::parse(table).with_context(|| format!("write `{table}` as database.table"))?;
         let is_captured = |case| pipeline.spec.entry(case, pattern.database, pattern.table).is_some();
         let may_be_captured = table.contains('*') || is_captured(NameCase::Exact) || is_captured(NameCase::Folded);

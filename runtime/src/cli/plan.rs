@@ -52,7 +52,7 @@ pub fn plan(new: &Config, old: &Config, runtime: &Handle) -> ExitCode {
         }
     }
     if let Some(captured) = &captured {
-        let mut unmatched = unmatched_entries(spec, captured);
+        let mut unmatched = unmatched_entries(spec, captured, &[]);
         for recopy in spec.recopy.iter().filter(|recopy| !old.pipeline.spec.recopy.contains(recopy)) {
             let patterns = unmatched_patterns(recopy, captured);
             unmatched.extend(patterns.iter().map(|pattern| unmatched_recopy(recopy, pattern, captured)));
@@ -189,8 +189,8 @@ fn outline(config: &Config, inspector: &mut Inspector<'_>, table: &Inspected<'_>
 fn routes(pipeline: &SyncPipeline) -> impl PartialEq {
     let spec = &pipeline.spec;
     let of_sinks =
-        spec.sinks.iter().flat_map(|sink| &sink.tables).map(|entry| (&entry.from, &entry.exclude, &entry.to));
+        spec.sinks.iter().flat_map(|sink| &sink.tables).map(|entry| (entry.pattern(), &entry.exclude, &entry.to));
     let entries: Vec<_> =
-        spec.tables.iter().map(|entry| (&entry.from, &entry.exclude, &entry.to)).chain(of_sinks).collect();
+        spec.tables.iter().map(|entry| (entry.pattern(), &entry.exclude, &entry.to)).chain(of_sinks).collect();
     (Vec::from_iter(spec.sources.iter().map(|source| &source.name)), entries)
 }

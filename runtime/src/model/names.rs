@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use syncline_crds::{Lookup, NameCase, TablePattern};
+use syncline_crds::{Lookup, NameCase, Pattern, TablePattern};
 
 use super::schema::Origin;
 
@@ -35,6 +35,10 @@ impl TableName {
 
     pub fn matches(&self, pattern: &str, case: NameCase) -> bool {
         case.matches(pattern, &self.database, &self.table)
+    }
+
+    pub fn fits(&self, pattern: Pattern<'_>, case: NameCase) -> bool {
+        pattern.matches(case, &self.database, &self.table)
     }
 
     pub fn at(&self, source: &str) -> Origin {

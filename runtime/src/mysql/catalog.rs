@@ -57,6 +57,14 @@ impl Catalog {
         ask(&self.server.clone(), self.connection()?)
     }
 
+    fn of_type(&mut self, table_type: &str) -> Result<Vec<TableName>, Problem> {
+        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = ?";
+        let case = self.server.name_case();
+        self.ask(|connection| {
+            connection.exec_map(query, (table_type,), |(database, table)| TableName { database, table }.stored(case))
+        })
+    }
+
     pub fn head(&mut self) -> Result<Head, Problem> {
         self.with_server(Server::head)
     }
@@ -133,11 +141,11 @@ impl Definitions for Catalog {
     }
 
     fn tables(&mut self) -> Result<Vec<TableName>, Problem> {
-        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'";
-        let case = self.server.name_case();
-        self.ask(|connection| {
-            connection.query_map(query, |(database, table)| TableName { database, table }.stored(case))
-        })
+        self.of_type("BASE TABLE")
+    }
+
+    fn views(&mut self) -> Result<Vec<TableName>, Problem> {
+        self.of_type("VIEW")
     }
 
     fn columns_named(&mut self, names: Vec<String>) -> Result<Vec<(TableName, String)>, Problem> {

@@ -89,6 +89,7 @@ pub trait Definitions {
     fn charset(&mut self, name: &str) -> Result<Charset, Problem>;
     /// Every table on which the user has a privilege.
     fn tables(&mut self) -> Result<Vec<TableName>, Problem>;
+    fn views(&mut self) -> Result<Vec<TableName>, Problem>;
     /// Each table's columns among those of these names.
     fn columns_named(&mut self, names: Vec<String>) -> Result<Vec<(TableName, String)>, Problem>;
     /// By table, a number that tables with the same column names share.

@@ -54,7 +54,7 @@ impl UnmatchedPatterns {
         }
         // An entry may be meant for another source's tables.
         let captured = manifest::all_captured(context, tables)?;
-        let (mut problems, mut recopies) = (unmatched_entries(context.capture.0, &captured), Vec::new());
+        let (mut problems, mut recopies) = (unmatched_entries(context.capture.0, &captured, &tables.views), Vec::new());
         for recopy in manifest::new_recopies(context) {
             for pattern in unmatched_patterns(recopy, &captured) {
                 problems.push(unmatched_recopy(recopy, pattern, &captured));

@@ -257,6 +257,10 @@ impl Definitions for FakeMysql {
         Ok(Charset::Utf8)
     }
 
+    fn views(&mut self) -> Result<Vec<TableName>, Problem> {
+        self.call(|_| Ok(Vec::new()))
+    }
+
     fn tables(&mut self) -> Result<Vec<TableName>, Problem> {
         self.call(|database| Ok(database.tables.keys().map(|name| TableName::new(DATABASE, name)).collect()))
     }

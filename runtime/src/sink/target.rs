@@ -92,10 +92,13 @@ impl Target {
 /// One target's name for each entry of `spec.tables` that the sink takes, as far as it can be told without the source.
 pub(super) fn expected_targets(pipeline: &SyncPipeline, sink: &syncline_crds::Sink) -> Vec<String> {
     let target = |table: &syncline_crds::Table| {
-        let TablePattern { database, table: name } = TablePattern::parse(&table.from)?;
+        let Some(from) = table.pattern().exact_name().or((!table.regex).then(|| table.from.as_str().into())) else {
+            return table.to.clone().filter(|to| sink.tables.is_empty() && !table.pattern().varies(to));
+        };
+        let TablePattern { database, table: name } = TablePattern::parse(&from)?;
         let layout = pipeline.spec.layout(sink, Default::default(), database, name);
         (!layout.skipped && layout.to.is_none()).then(|| table.target(database, name))
     };
-    let own = sink.tables.iter().filter_map(|entry| Some(entry.to.as_ref()?.split('{').next()?.to_owned()));
+    let own = sink.tables.iter().filter_map(|entry| Some(entry.to.as_ref()?.split(['{', '$']).next()?.to_owned()));
     pipeline.spec.tables.iter().filter_map(target).chain(own.filter(|name| !name.is_empty())).collect()
 }

@@ -178,7 +178,7 @@ impl Transform {
         }
 
         let casts =
-            Casts::new(&entry.columns, &mut schema, entry.from.contains('*')).map_err(invalid("columns.cast"))?;
+            Casts::new(&entry.columns, &mut schema, entry.pattern().is_wildcard()).map_err(invalid("columns.cast"))?;
         let mut projection = project(entry, &schema, own).map_err(invalid("columns"))?;
         if projection.hashes() {
             projection =
@@ -382,7 +382,7 @@ fn invalid(field: impl std::fmt::Display) -> impl Fn(String) -> Fault {
 
 /// The first `own` columns of `schema` are the table's.
 fn project(entry: &Table, schema: &Schema, own: usize) -> Result<Projection, String> {
-    let (columns, is_lenient) = (&entry.columns, entry.from.contains('*'));
+    let (columns, is_lenient) = (&entry.columns, entry.pattern().is_wildcard());
     check_hidden(schema, columns.exclude.iter().chain(columns.mask.keys()), is_lenient)?;
     let mut others = columns.include.iter().chain(columns.rename.keys());
     if let Some(name) = others.find(|name| !is_lenient && schema.position(name).is_none()) {

@@ -113,7 +113,7 @@ impl<'a> Inspector<'a> {
         let transform =
             derived::build_transform(config, &mut self.transforms, &origin, &definition, &mut fitted, &exposures)?;
         let mut state = TableState::new(origin, entry);
-        (state.merged, state.layouts) = (capture.merges(&state.target), fitted.layouts.clone());
+        (state.merged, state.layouts) = (capture.merges(&state.origin, &state.target), fitted.layouts.clone());
         state.defined = Some((0, definition.clone()));
         state.shape = transform.as_ref().map(|transform| transform.shape.clone());
         self.merge(&state, &mut fitted)?;

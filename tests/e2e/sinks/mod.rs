@@ -24,6 +24,7 @@ mod rig;
 mod routed;
 mod search;
 mod shaping;
+mod shards;
 mod stores;
 mod sweeps;
 mod topics;

@@ -15,6 +15,7 @@ use crate::{
     config::Config,
     kafka::topics::{self, TopicReview},
     model::Origin,
+    mysql::Definitions,
     reader::capture::{Captured, merges, unmatched_entries, unmatched_patterns, unmatched_recopy},
     sink::Failure,
     state::{Checkpoint, Epoch},
@@ -25,6 +26,7 @@ use crate::{
 #[derive(Default)]
 struct Listing {
     names: Vec<Captured>,
+    views: Vec<Captured>,
     /// A line for each, with its target.
     lines: Vec<String>,
     epochs: Vec<Epoch>,
@@ -41,7 +43,8 @@ pub fn check(config: &Config, runtime: &Handle) -> ExitCode {
         problems += Findings::of(check).print(&format!("source {}", source.name));
     }
     if listing.sources == spec.sources.len() {
-        let mut unmatched = Findings { problems: unmatched_entries(spec, &listing.names), notes: Vec::new() };
+        let mut unmatched =
+            Findings { problems: unmatched_entries(spec, &listing.names, &listing.views), notes: Vec::new() };
         for recopy in &spec.recopy {
             let patterns =
                 unmatched_patterns(recopy, &listing.names).into_iter().filter(|_| !is_taken(pipeline, &recopy.id));
@@ -85,13 +88,14 @@ fn check_source(mut inspector: Inspector<'_>, listing: &mut Listing, findings: &
             note_costs(&mut inspector, &table, findings)?;
             let Epoch { origin, target, .. } = &table.epoch;
             let first = listing.by_target.insert(target.clone(), origin.clone());
-            let first = first.filter(|_| !inspector.capture.merges(target));
+            let first = first.filter(|_| !inspector.capture.merges(origin, target));
             findings.problems.extend(first.map(|first| merges::second_origin(origin, target, &first)));
             listing.lines.push(format!("table {origin} -> {}", table.destination));
             listing.epochs.push(table.epoch);
         }
         listing.names.push((inspector.capture.1, name));
     }
+    listing.views.extend(inspector.catalog.views()?.into_iter().map(|view| (inspector.capture.1, view)));
     listing.sources += 1;
     Ok(())
 }

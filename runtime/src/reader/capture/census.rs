@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use syncline_crds::{NameCase, SyncPipelineSpec, report::Problem};
+use syncline_crds::{NameCase, SyncPipelineSpec, Table, report::Problem};
 
 use super::{
     Capture,
@@ -50,8 +50,9 @@ impl Census {
     pub(super) fn add(&mut self, capture: Capture<'_>, tables: impl IntoIterator<Item = (TableName, Vec<String>)>) {
         let lists = capture.0.table_lists();
         for (name, mut columns) in tables {
-            let exclusions = lists.iter().flat_map(|list| list.entries.iter()).flat_map(|entry| &entry.exclude);
-            self.exclusions.extend(exclusions.filter(|pattern| name.matches(pattern, capture.1)).cloned());
+            let exclusions = lists.iter().flat_map(|list| list.entries.iter()).flat_map(Table::exclusions);
+            self.exclusions
+                .extend(exclusions.filter(|pattern| name.fits(*pattern, capture.1)).map(|pattern| pattern.text.into()));
             let Some(entry) = capture.entry(&name) else { continue };
             columns.extend(added_columns(entry));
             for list in &lists {

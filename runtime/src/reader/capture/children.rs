@@ -137,7 +137,7 @@ fn checked(own: Table, schema: &Schema, table: &TableName) -> Result<Table, Prob
         .exclude
         .iter()
         .chain(own.columns.mask.keys())
-        .find(|name| !own.from.contains('*') && !is_known(name))
+        .find(|name| !own.pattern().is_wildcard() && !is_known(name))
     {
         Some(name) => Err(Problem::new(
             Reason::HidingInDoubt,

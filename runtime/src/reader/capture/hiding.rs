@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use syncline_crds::{
-    Columns, Layout, Mask, NameCase, Table, TableList,
+    Columns, Layout, Mask, NameCase, Pattern, Table, TableList,
     report::{Problem, Reason},
     same_column,
 };
@@ -89,7 +89,7 @@ pub fn fit(
         match fit(list, &published) {
             Some(Ok(Columns { exclude, mask, .. })) => {
                 let index = capture.position(list, name)?;
-                let lenient = list.entries[index].from.contains('*') && !(exclude.is_empty() && mask.is_empty());
+                let lenient = list.entries[index].pattern().is_wildcard() && !(exclude.is_empty() && mask.is_empty());
                 let layout = Layout { exclude, mask, lenient, ..fitted.layouts.remove(sink).unwrap_or_default() };
                 fitted.layouts.extend((layout != Layout::default()).then(|| (sink.clone(), layout)));
             }
@@ -135,7 +135,7 @@ impl Fitting<'_> {
     fn columns(&self) -> Result<Columns, String> {
         let mut columns = self.entry().columns.clone();
         follow_renames(&self.entry().columns, self.naming, &mut columns);
-        if self.entry().from.contains('*') {
+        if self.entry().pattern().is_wildcard() {
             self.inherit(&mut columns)?;
             self.check_exclusions()?;
         } else {
@@ -168,12 +168,19 @@ impl Fitting<'_> {
     fn check_exclusions(&self) -> Result<(), String> {
         let letters = |name: &str| name.to_lowercase().replace(|character: char| character.is_ascii_digit(), "");
         let own = self.name.to_string();
-        let is_near = |pattern: &&String| {
-            let distance = strsim::osa_distance(&pattern.to_lowercase(), &own.to_lowercase());
-            self.name.matches(pattern, NameCase::Folded)
-                || (distance == 1 && !pattern.contains('*') && letters(pattern) != letters(&own))
+        let is_near = |pattern: &Pattern<'_>| {
+            let is_typo = |name: &str| {
+                strsim::osa_distance(&name.to_lowercase(), &own.to_lowercase()) == 1 && letters(name) != letters(&own)
+            };
+            self.name.fits(*pattern, NameCase::Folded) || pattern.exact_name().is_some_and(|name| is_typo(&name))
         };
-        match self.entry().exclude.iter().filter(is_near).find(|pattern| !self.census.excludes_any(pattern)) {
+        match self
+            .entry()
+            .exclusions()
+            .filter(is_near)
+            .map(|pattern| pattern.text)
+            .find(|pattern| !self.census.excludes_any(pattern))
+        {
             Some(pattern) => Err(format!(
                 "{} excludes `{pattern}`, which matches no table and may be a typo for this one: correct or remove it",
                 self.path(self.index)
@@ -186,7 +193,7 @@ impl Fitting<'_> {
     fn check_lost(&self, columns: &Columns) -> Result<(), String> {
         let Naming { present, new, lost, .. } = self.naming;
         let inherited = self.came_from.iter().filter_map(|earlier| self.capture.position(self.list, earlier));
-        let inherited = inherited.filter(|_| self.entry().from.contains('*'));
+        let inherited = inherited.filter(|_| self.entry().pattern().is_wildcard());
         let rules: Vec<_> = inherited.chain([self.index]).map(|index| &self.list.entries[index].columns).collect();
         let is_named =
             |names: &Names| rules.iter().any(|rule| lists_any(rule.exclude.iter().chain(rule.mask.keys()), names));
@@ -209,9 +216,9 @@ impl Fitting<'_> {
         let (case, entries) = (self.capture.1, &self.list.entries);
         let has = |index| self.census.columns(&self.list.path, index).is_some_and(|names| names.contains(column));
         let sharing = || entries.iter().enumerate().filter(|(_, entry)| lists(named_columns(&entry.columns), column));
-        let mut wider = sharing().filter(|(_, wide)| case.covers(&wide.from, &self.entry().from));
+        let mut wider = sharing().filter(|(_, wide)| wide.pattern().covers(case, self.entry().pattern()));
         has(self.index)
-            || wider.any(|(_, wide)| sharing().any(|(i, other)| case.covers(&wide.from, &other.from) && has(i)))
+            || wider.any(|(_, wide)| sharing().any(|(i, other)| wide.pattern().covers(case, other.pattern()) && has(i)))
     }
 
     /// The transform, or the sink, checks the names in an entry for one table.
@@ -223,7 +230,7 @@ impl Fitting<'_> {
             present.values().chain(lost.values()).chain([added, dropped]).any(|names| names.contains(&name))
                 || self.is_counted(&name)
         };
-        match named_columns(&entry.columns).find(|name| entry.from.contains('*') && !is_known(name)) {
+        match named_columns(&entry.columns).find(|name| entry.pattern().is_wildcard() && !is_known(name)) {
             Some(name) => Err(format!(
                 "{} names the column {name}, which no table of `{}` has: {}",
                 self.path(self.index),
@@ -237,6 +244,7 @@ impl Fitting<'_> {
     /// Another entry may hide what this table shows, and have been meant for it.
     fn check_other_entries(&self, columns: &Columns) -> Result<(), String> {
         let (Capture(_, case), name, own) = (self.capture, self.name, &self.entry().from);
+        let pattern = self.entry().pattern();
         for (index, other) in self.list.entries.iter().enumerate().filter(|(index, _)| *index != self.index) {
             let is_idle = || index < self.index && self.census.columns(&self.list.path, index).is_none();
             if other.has_transform()
@@ -255,7 +263,7 @@ impl Fitting<'_> {
             let Some((column, _)) = shown.find(|(_, names)| hiding(&other.columns, names).is_some()) else { continue };
             let (path, from) = (self.path(index), &other.from);
             // An entry above a wider one is an exception to it.
-            let is_exception = case.covers(from, own) && !case.covers(own, from);
+            let is_exception = other.pattern().covers(case, pattern) && !pattern.covers(case, other.pattern());
             if index > self.index && !is_exception && self.list.takes(index, case, &name.database, &name.table) {
                 return Err(format!(
                     "{path} would hide its column {column}, but the table follows `{own}`, which comes first: move that \
@@ -263,7 +271,7 @@ impl Fitting<'_> {
                 ));
             }
             if is_idle()
-                && own.contains('*')
+                && pattern.is_wildcard()
                 && named_columns(&other.columns).all(|name| self.naming.present.contains_key(&lower(name)))
             {
                 return Err(format!(

@@ -44,7 +44,7 @@ pub fn join<'t>(
 ) -> Result<bool, Problem> {
     match all.find(|other| other.target == table.target && other.origin != table.origin && other.defined.is_some()) {
         Some(other) if !other.merged => Err(second_origin(&table.origin, &table.target, &other.origin)),
-        other => Ok(other.is_some() || capture.merges(&table.target)),
+        other => Ok(other.is_some() || capture.merges(&table.origin, &table.target)),
     }
 }
 

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use syncline_crds::{
-    Child, Columns, Layout, NameCase, Recopy, SyncPipelineSpec, Table, TableList,
+    Child, Columns, Layout, NameCase, Pattern, Recopy, SyncPipelineSpec, Table, TableList,
     report::{Problem, Reason},
 };
 
 use super::naming::named_columns;
-use crate::model::{Definition, TableName, table_of};
+use crate::model::{Definition, Origin, TableName, table_of};
+
+const NEEDS_REGEX: &str = "the only wildcard is *. For a regular expression, add `regex: true` to the entry";
 
 /// A manifest, as it applies to one server.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ impl<'a> Capture<'a> {
     }
 
     pub fn is_named_by(self, recopy: &Recopy, name: &TableName) -> bool {
-        recopy.tables.is_empty() || recopy.tables.iter().any(|pattern| name.matches(pattern, self.1))
+        recopy.tables.is_empty() || recopy.patterns().any(|pattern| name.fits(pattern, self.1))
     }
 
     /// Whether a rule of the pipeline's or a sink's names a column of this table, so that its history matters.
@@ -69,14 +71,18 @@ impl<'a> Capture<'a> {
             && list
                 .entries
                 .iter()
-                .flat_map(|entry| &entry.exclude)
-                .any(|pattern| !pattern.contains('*') && name.matches(pattern, self.1))
+                .flat_map(Table::exclusions)
+                .any(|pattern| !pattern.is_wildcard() && name.fits(pattern, self.1))
     }
 
-    /// Whether a new target of this name can receive several origins.
-    pub fn merges(self, target: &str) -> bool {
-        let entries: Vec<_> = self.0.tables.iter().filter(|entry| entry.to.as_deref() == Some(target)).collect();
-        self.0.sources.len() > 1 || entries.len() > 1 || entries.iter().any(|entry| entry.from.contains('*'))
+    /// Whether the table's target, if it is new, can receive several origins.
+    pub fn merges(self, origin: &Origin, target: &str) -> bool {
+        let own = self.entry(&TableName::of(origin)).filter(|entry| entry.regex).and_then(|entry| entry.to.as_deref());
+        let entries = self.0.tables.iter().filter_map(|entry| Some((entry.pattern(), entry.to.as_deref()?)));
+        let entries: Vec<_> = entries.filter(|(_, to)| *to == target || Some(*to) == own).collect();
+        self.0.sources.len() > 1
+            || entries.len() > 1
+            || entries.iter().any(|(pattern, to)| !pattern.is_told_apart_by(to))
     }
 
     /// Those whose changes must be in the source's binlog: captured, cascading into one that is, looked up, or a child.
@@ -108,18 +114,26 @@ impl<'a> Capture<'a> {
 }
 
 /// A problem for each entry, of the pipeline's or a sink's, that matches none of these tables.
-pub fn unmatched_entries(spec: &SyncPipelineSpec, tables: &[Captured]) -> Vec<Problem> {
+pub fn unmatched_entries(spec: &SyncPipelineSpec, tables: &[Captured], views: &[Captured]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for list in spec.table_lists() {
         let is_unmatched =
             |index: &usize| !tables.iter().any(|(case, name)| list.takes(*index, *case, &name.database, &name.table));
-        for from in (0..list.entries.len()).filter(is_unmatched).map(|index| &list.entries[index].from) {
-            let message = match list.sink {
-                None => format!(
+        for pattern in (0..list.entries.len()).filter(is_unmatched).map(|index| list.entries[index].pattern()) {
+            let (from, view) = (pattern.text, views.iter().find(|(case, view)| view.fits(pattern, *case)));
+            let message = match (list.sink, view) {
+                (Some(sink), _) => {
+                    format!("`{from}` in the tables of sink {} {}", sink.name, matches_none(pattern, tables))
+                }
+                (None, Some((_, view))) => format!(
+                    "`{from}` matches no table: {view} is a view, whose changes are not in the binlog. Name its tables, and \
+                     join them with `lookups` or `children`"
+                ),
+                (None, None) if pattern.looks_like_regex() => format!("`{from}` matches no table: {NEEDS_REGEX}"),
+                (None, None) => format!(
                     "`{from}` matches no table: check its spelling and letter case, that the table exists, and that the \
                      MySQL user has SELECT on it"
                 ),
-                Some(sink) => format!("`{from}` in the tables of sink {} {}", sink.name, matches_none(from, tables)),
             };
             problems.push(Problem::new(Reason::NoMatchingTable, message));
         }
@@ -128,18 +142,24 @@ pub fn unmatched_entries(spec: &SyncPipelineSpec, tables: &[Captured]) -> Vec<Pr
 }
 
 /// The patterns of a re-copy that match none of these tables.
-pub fn unmatched_patterns<'r>(recopy: &'r Recopy, tables: &[Captured]) -> Vec<&'r String> {
-    recopy.tables.iter().filter(|pattern| !tables.iter().any(|(case, name)| name.matches(pattern, *case))).collect()
+pub fn unmatched_patterns<'r>(recopy: &'r Recopy, tables: &[Captured]) -> Vec<&'r str> {
+    let unmatched = recopy.patterns().filter(|pattern| !tables.iter().any(|(case, name)| name.fits(*pattern, *case)));
+    unmatched.map(|pattern| pattern.text).collect()
 }
 
 pub fn unmatched_recopy(recopy: &Recopy, pattern: &str, tables: &[Captured]) -> Problem {
-    let message = format!("re-copy {} has not begun, since `{pattern}` {}", recopy.id, matches_none(pattern, tables));
+    let message = format!(
+        "re-copy {} has not begun, since `{pattern}` {}",
+        recopy.id,
+        matches_none(Pattern { text: pattern, is_regex: recopy.regex }, tables)
+    );
     Problem::new(Reason::NoMatchingTable, message)
 }
 
-fn matches_none(pattern: &str, tables: &[Captured]) -> String {
+fn matches_none(pattern: Pattern<'_>, tables: &[Captured]) -> String {
     let names = tables.iter().map(|(_, name)| name.to_string());
-    format!("matches no table that the pipeline captures: {}", correction(pattern, names))
+    let fix = if pattern.looks_like_regex() { NEEDS_REGEX.into() } else { correction(pattern.text, names) };
+    format!("matches no table that the pipeline captures: {fix}")
 }
 
 /// What to do about a name that is none of these.

@@ -29,7 +29,7 @@ use crate::{
     mysql::{Described, ddl::Effect, start::StartFrom},
     reader::{
         Capture,
-        capture::{ShapingError, UnlikeMerge, merges},
+        capture::{Captured, ShapingError, UnlikeMerge, merges},
         changes::{self, Outline, RecopyCause},
         context::ReaderContext,
         publisher::Publisher,
@@ -50,6 +50,8 @@ pub struct Tables {
     /// Tables known not to be captured, to save matching their names again.
     ignored: HashSet<TableName>,
     shaper: Shaper,
+    /// Those that the manifest matched when the reader started, to tell why an entry has no table.
+    pub views: Vec<Captured>,
 }
 
 impl Deref for Tables {
@@ -75,7 +77,7 @@ impl Tables {
             table.note_skipping_sinks(context.capture);
             by_name.insert(TableName::of(&table.state.origin), table);
         }
-        Ok(Self { by_name, ignored: HashSet::new(), shaper: Shaper::load(context, transforms)? })
+        Ok(Self { by_name, ignored: HashSet::new(), shaper: Shaper::load(context, transforms)?, views: Vec::new() })
     }
 
     pub fn names(&self) -> Vec<TableName> {
@@ -125,6 +127,8 @@ impl Tables {
         context: &mut ReaderContext<'_>,
         first_copy: Option<CopyTask>,
     ) -> Result<(), Problem> {
+        let views = context.source.catalog().views()?.into_iter().filter(|view| context.capture.entry(view).is_some());
+        self.views = views.map(|view| (context.capture.1, view)).collect();
         let mut names = context.source.catalog().tables()?;
         names.retain(|name| !self.contains_key(name) && context.capture.entry(name).is_some());
         merges::sort_for_joining(context.capture, &mut names, context.source.catalog())?;
