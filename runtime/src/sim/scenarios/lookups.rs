@@ -119,8 +119,8 @@ fn an_unused_column_of_a_lookup_table_costs_none_of_the_rows_that_look_it_up() {
     let mut run = start(10, 200);
     assert_eq!(cost(&mut run, |run| add_column(&mut run.database(), "extra", None)), (0, 0));
     assert_eq!(cost(&mut run, |run| drop_column(&mut run.database(), 3)), (0, 0));
-    // The customers are captured too, and gain a value.
-    assert_eq!(cost(&mut run, |run| add_column(&mut run.database(), "rank", Some(7))), (10, 10));
+    // The customers are captured too, and the sink gives them the value by itself.
+    assert_eq!(cost(&mut run, |run| add_column(&mut run.database(), "rank", Some(7))), (0, 0));
 }
 
 #[test]
