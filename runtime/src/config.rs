@@ -1,5 +1,7 @@
 //! A manifest file, and the Secrets and modules that it refers to.
 
+pub mod aws;
+
 use std::{
     collections::BTreeMap,
     fs,

@@ -33,6 +33,9 @@ pub struct Elasticsearch {
     /// An API key in its encoded form, in place of a user and password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_key: Option<SecretRef>,
+    /// Signs requests for Amazon OpenSearch Service, in place of a user or an API key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aws: Option<Aws>,
     #[serde(default)]
     pub tls: Tls,
     /// How many copies of a shard must be active for a write: a number in quotes, or `all`.
@@ -41,6 +44,47 @@ pub struct Elasticsearch {
     /// How indices are created, unless an entry of `tables` says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub index: Index,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Aws {
+    /// The domain's or the collection's region.
+    pub region: String,
+    /// `es` for a domain, or `aoss` for a Serverless collection. The default is `aoss` if the url has `.aoss.` in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<AwsService>,
+    /// The access key's id.
+    pub access_key_id: String,
+    /// The access key's secret.
+    pub secret_access_key: SecretRef,
+    /// The session token of temporary credentials.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session_token: Option<SecretRef>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum AwsService {
+    #[serde(rename = "es")]
+    Domain,
+    #[serde(rename = "aoss")]
+    Serverless,
+}
+
+impl Aws {
+    pub fn service_at(&self, url: &str) -> AwsService {
+        self.service.unwrap_or(if url.contains(".aoss.") { AwsService::Serverless } else { AwsService::Domain })
+    }
+}
+
+impl AwsService {
+    /// As a signature names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Domain => "es",
+            Self::Serverless => "aoss",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -86,7 +130,8 @@ impl Store for Elasticsearch {
     }
 
     fn secrets(&self) -> Vec<&SecretRef> {
-        self.password.iter().chain(&self.api_key).chain(self.tls.secrets()).collect()
+        let keys = self.aws.iter().flat_map(|aws| [&aws.secret_access_key].into_iter().chain(&aws.session_token));
+        self.password.iter().chain(&self.api_key).chain(keys).chain(self.tls.secrets()).collect()
     }
 
     fn ids(&self) -> Option<Ids<'_>> {
@@ -121,6 +166,18 @@ impl Elasticsearch {
                     "give either apiKey, or user and password",
                 ),
             ),
+            (
+                "sinks[].elasticsearch",
+                holds(
+                    Some("!has(self.aws) || !has(self.apiKey) && !has(self.user)"),
+                    |es| !has(es, "aws") || !has(es, "apiKey") && !has(es, "user"),
+                    "a request that is signed for aws carries no other login: remove user and apiKey",
+                ),
+            ),
+            ("sinks[].elasticsearch.aws.region", Check::Length(1, 32)),
+            ("sinks[].elasticsearch.aws.region", matches("^[-a-z0-9]+$", "write it like eu-west-1")),
+            ("sinks[].elasticsearch.aws.accessKeyId", Check::Length(1, 128)),
+            ("sinks[].elasticsearch.aws.accessKeyId", matches("^[A-Za-z0-9_]+$", "give the id alone, like AKIA...")),
             ("sinks[].elasticsearch.waitForActiveShards", Check::Length(1, 4)),
             (
                 "sinks[].elasticsearch.waitForActiveShards",

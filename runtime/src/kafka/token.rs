@@ -8,11 +8,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use aws_credential_types::Credentials;
-use aws_sigv4::{
-    http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign},
-    sign::v4,
-};
+use aws_sigv4::http_request::{SignatureLocation, SigningSettings};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use rdkafka::{
     ClientContext,
@@ -31,7 +27,10 @@ use syncline_crds::{
 };
 use url::{Url, form_urlencoded};
 
-use crate::{config::Config, telemetry::Shared};
+use crate::{
+    config::{Config, aws::Signer},
+    telemetry::Shared,
+};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 const MSK_LIFETIME: Duration = Duration::from_secs(900);
@@ -157,15 +156,12 @@ impl Issuer {
 
     /// The token is a presigned request to connect, which MSK checks with IAM.
     fn sign(&self, region: &str, issued: SystemTime) -> anyhow::Result<BearerToken> {
-        let identity =
-            Credentials::new(&self.sasl.user, &self.secret, self.session_token.clone(), None, "manifest").into();
+        let (key_id, secret, session_token) = (&self.sasl.user, &self.secret, self.session_token.as_deref());
+        let signer = Signer { key_id, secret, session_token, region, service: "kafka-cluster" };
         let mut settings = SigningSettings::default();
         (settings.signature_location, settings.expires_in) = (SignatureLocation::QueryParams, Some(MSK_LIFETIME));
-        let parameters = v4::SigningParams::builder().identity(&identity).region(region).name("kafka-cluster");
-        let parameters = parameters.time(issued).settings(settings).build()?.into();
         let mut url = Url::parse(&format!("https://kafka.{region}.amazonaws.com/?Action=kafka-cluster%3AConnect"))?;
-        let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]))?;
-        let (instructions, _) = sign(request, &parameters)?.into_parts();
+        let instructions = signer.sign(("GET", url.as_str(), &[]), settings, issued)?;
         url.query_pairs_mut().extend_pairs(instructions.params()).append_pair("User-Agent", "syncline");
         Ok(BearerToken { value: BASE64_URL_SAFE_NO_PAD.encode(url.as_str()), issued, lifetime: MSK_LIFETIME })
     }

@@ -11,9 +11,10 @@ use super::{
 };
 use crate::{
     config::Config,
+    model::Column,
     record::{HashKey, json},
     sink::{Change, Cursor, Failure, Mapper, Sink, SinkEpoch, Stored, Target, TargetStatus, Wanted, Write},
-    state::Epoch,
+    state::{Epoch, as_stored},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +40,8 @@ pub struct Replica<'a> {
     runtime: &'a Handle,
     target: Target,
     mapper: Mapper,
+    /// As far as the target tells their values apart.
+    columns: Vec<Column>,
     /// By name, whether each target that has come up exists.
     pub exists: BTreeMap<String, bool>,
     /// The routed targets that the pipeline has made. `None` for another writer, which may have made any.
@@ -67,6 +70,7 @@ impl<'a> Replica<'a> {
         let key = epoch.layout.hash_key.as_ref().map(|_| HashKey::of(config)).transpose()?;
         let mapper = Mapper::new(&sink.can, &epoch, &target.info, key).map_err(Failure::Refused)?;
         let mut replica = Self {
+            columns: epoch.schema.columns.iter().map(|column| as_stored(column, &target.info.forms)).collect(),
             name: &spec.name,
             sink,
             runtime,
@@ -174,7 +178,7 @@ impl<'a> Replica<'a> {
             let moved = (!others.is_empty()).then(|| Mismatch::Different(vec!["its place".into()]));
             return moved.or((!is_excused).then_some(Mismatch::Missing));
         };
-        let columns = self.target.epoch.schema.columns.iter().zip(json::values(&write.image)).zip(&stored.values);
+        let columns = self.columns.iter().zip(json::values(&write.image)).zip(&stored.values);
         let wrong =
             columns.filter(|((column, value), text)| !is_same(&self.target, &column.kind, value, text.as_deref()));
         let wrong: Vec<_> = wrong.map(|((column, _), _)| column.name.clone()).collect();

@@ -52,7 +52,7 @@ fn check_refuses_a_wrong_model_with_its_fix_and_names_each_column_that_would_not
     );
 
     let rig = Rig::new(DATED)?;
-    let mappings = json!({"mappings": {"properties": {"n": {"type": "byte"}, "day": {"type": "boolean"}}}});
+    let mappings = json!({"mappings": {"properties": {"n": {"type": "byte"}, "day": {"type": "date_nanos"}}}});
     rig.search.put(&format!("/{}", rig.index("t").name), &mappings)?;
     let output = Syncline::check(&rig.manifest)?.output;
     assert!(output.contains("field n ") && output.contains("field day "), "{output}");

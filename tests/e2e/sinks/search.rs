@@ -1,11 +1,11 @@
-//! Bulk items that fail one by one, and indices that others touch.
+//! Values that can be searched, bulk items that fail one by one, and nodes that go away.
 
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering},
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use axum::{
     Router,
     http::{Method, StatusCode, Uri},
@@ -14,6 +14,95 @@ use serde_json::{Value, json};
 use syncline_tests::{stack::network, *};
 
 use super::rig::*;
+
+/// With that one sink.
+pub fn search_rig(engine: Engine, schema: &str) -> Result<Rig> {
+    let mut rig = Rig::on(MySql::shared()?.database()?, Search::shared(engine)?, Doris::shared()?, schema)?;
+    rig.keep_only(SEARCH);
+    Ok(rig)
+}
+
+/// Waits until the query finds just the rows with these ids.
+pub fn wait_found(rig: &Rig, table: &str, query: Value, ids: &[u64]) -> Result<()> {
+    let index = rig.index(table);
+    wait_until(PATIENCE, &format!("{query} to find {ids:?} in {}", index.describe()), || {
+        index.count()?;
+        let body = json!({"query": query, "sort": "id", "_source": false, "size": 100});
+        let found = rig.search.post(&format!("/{}/_search", index.name), &body)?;
+        let hits = found["hits"]["hits"].as_array().into_iter().flatten();
+        let found: Vec<_> = hits.filter_map(|hit| hit["sort"][0].as_u64()).collect();
+        ensure!(found == ids, "it finds {found:?}");
+        Ok(())
+    })
+}
+
+pub fn wait_verified(rig: &Rig, pipeline: &Syncline) -> Result<()> {
+    wait_healthy(pipeline)?;
+    verify_says(&rig.manifest, 0, "")
+}
+
+#[test]
+fn json_of_any_shape_arrives_and_its_members_are_found() -> Result<()> {
+    let red = |member: &str| format!("JSON_OBJECT('color', 'red', {member})");
+    let objects = [
+        red("'size', 5"),
+        red("'size', JSON_OBJECT('w', 1), 'size.w', JSON_ARRAY('x', JSON_ARRAY(), NULL)"),
+        red("'', 1, '.', 2, 'a..b', 3, CONCAT('a', CHAR(0 USING utf8mb4)), 4, '_syncline_value', 5"),
+        red("'long', REPEAT('界\"', 20000), 'longer', JSON_ARRAY(REPEAT('x', 33000))"),
+        red("REPEAT('k', 60000), 1"),
+        red(r#"'deep', CAST(CONCAT(REPEAT('{"a":', 98), 1, REPEAT('}', 98)) AS JSON)"#),
+        red("'n', JSON_ARRAY(18446744073709551615, 1e308, -0.5, TRUE)"),
+        "JSON_ARRAY(JSON_OBJECT('color', 'red'), JSON_OBJECT('color', 7))".into(),
+    ];
+    let others = [r#"'"blue"'"#, r#"'[1, ["blue"], {"a": 2}]'"#, "'1.5'", "'false'", "'[]'", "'{}'", "'null'", "NULL"];
+    let values = objects.iter().map(String::as_str).chain(others).chain(["JSON_QUOTE(REPEAT('y', 40000))"]);
+    let rows = Vec::from_iter(values.zip(1..).map(|(value, id)| format!("({id}, {value}, 1, 'a,b', POINT({id}, 0))")));
+    for engine in Engine::ALL {
+        let columns = "id INT PRIMARY KEY, attrs JSON, active TINYINT(1), tags SET('a', 'b'), place POINT";
+        let mut rig =
+            search_rig(engine, &format!("CREATE TABLE t ({columns}); INSERT INTO t VALUES {}", rows.join(",")))?;
+        rig.set("/spec/tables/0/from", format!("{}.t", rig.db.name));
+        rig.set(
+            "/spec/tables/0/columns/cast",
+            json!({"attrs": "json", "active": "boolean", "tags": "list", "place": "point"}),
+        );
+        let pipeline = rig.run()?;
+        wait_found(&rig, "t", json!({"term": {"attrs.color": "red"}}), &Vec::from_iter(1..=objects.len() as u64))?;
+        wait_found(&rig, "t", json!({"term": {"attrs": "blue"}}), &[9, 10])?;
+        rig.db.execute("UPDATE t SET active = 0, tags = 'a' WHERE id > 1")?;
+        wait_found(&rig, "t", json!({"term": {"active": true}}), &[1])?;
+        wait_found(&rig, "t", json!({"term": {"tags": "b"}}), &[1])?;
+        wait_found(&rig, "t", json!({"geo_distance": {"distance": "1km", "place": {"lon": 3, "lat": 0}}}), &[3])?;
+        wait_count(&rig.index("t"), rows.len())?;
+        wait_verified(&rig, &pipeline)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_node_that_goes_away_is_replaced_by_the_next_and_a_wrong_port_is_named() -> Result<()> {
+    let mut rig = search_rig(Engine::Elasticsearch, &numbers("t", 10))?;
+    let node = rig.search.url.trim_start_matches("http://").parse()?;
+    let at = |url: String| rig.manifest.clone().set("/spec/sinks/0/elasticsearch/url", url);
+    Syncline::check_refuses(&at(format!("https://{node}")), &["speaks plain HTTP", "Write http://"])?;
+    let mysql = json!([format!("http://{}", rig.db.address)]);
+    let mistaken = rig.manifest.clone().set("/spec/sinks/0/elasticsearch/fallbackUrls", mysql);
+    Syncline::check_refuses(&mistaken, &["speaks the MySQL protocol", "usually 9200"])?;
+
+    let proxies = [Proxy::start(node)?, Proxy::start(node)?];
+    rig.set("/spec/sinks/0/elasticsearch/url", format!("http://{}", proxies[0].address));
+    rig.set("/spec/sinks/0/elasticsearch/fallbackUrls", json!([format!("http://{}", proxies[1].address)]));
+    let pipeline = rig.run()?;
+    wait_equal(&rig.db, "t", &rig.index("t"))?;
+    for proxy in &proxies {
+        proxy.refuse(true);
+        proxy.cut();
+        rig.db.execute("UPDATE t SET n = n + 1")?;
+        wait_equal(&rig.db, "t", &rig.index("t"))?;
+        proxy.refuse(false);
+    }
+    wait_healthy(&pipeline)
+}
 
 /// Stands before a real node. While `budget` lasts, it keeps every other bulk item back and answers it with 429.
 async fn overloaded(
@@ -77,7 +166,8 @@ fn an_item_that_the_mapping_refuses_is_held_alone() -> Result<()> {
     assert_eq!(rig.search.get(&index)?[&index[1..]]["settings"]["index"]["gc_deletes"], "30m");
 
     rig.db.execute("BEGIN; INSERT INTO narrow VALUES (8675309, 5551212); UPDATE good SET n = 0; COMMIT")?;
-    let problem = wait_stopped(&pipeline, SEARCH, "narrow", "in field n")?;
+    let problem =
+        wait_stopped(&pipeline, SEARCH, "narrow", "in field n of type byte: Value … is out of range for a byte")?;
     wait_equal(&rig.db, "good", &rig.index("good"))?;
     assert!(["8675309", "5551212"].iter().all(|row| !problem.message.contains(row) && !pipeline.log().contains(row)));
 

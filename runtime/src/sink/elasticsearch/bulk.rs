@@ -3,15 +3,19 @@
 use bytes::Bytes;
 use reqwest::{Method, StatusCode, header::CONTENT_TYPE};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use syncline_crds::report::{Problem, Reason};
 
-use super::client::{Client, GRANT, ServerError, alias_of, error_in};
+use super::{
+    client::{Client, GRANT, Hosting, alias_of, error_in, is_denial},
+    conflicts::{self, Conflict},
+    reason::ServerError,
+    source::Sources,
+};
 use crate::{
     record::render,
     sink::{
-        Dates, Encoder, Failure, Row, Target, VERSION,
-        row::Objects,
+        Encoder, Failure, ORIGIN, Row, Target, VERSION,
         template::{fit_id, write_key},
     },
 };
@@ -19,7 +23,9 @@ use crate::{
 pub const MAX_ID_BYTES: usize = 512;
 
 pub struct BulkLines {
-    objects: Objects,
+    sources: Sources,
+    /// All that lies between the last column and the version.
+    own_fields: String,
     merged: bool,
     has_routing: bool,
     /// What follows the action's name, up to the id.
@@ -29,8 +35,10 @@ pub struct BulkLines {
 impl BulkLines {
     pub fn new(target: &Target) -> Self {
         let address = format!(r#"":{{"_index":{},"_id":"#, Value::from(alias_of(&target.name)));
+        let origin = target.origin().map(|origin| format!(r#","{ORIGIN}":{}"#, Value::from(origin)));
         Self {
-            objects: Objects::new(target, Dates::with_offsets(target.epoch.datetime_zone())),
+            sources: Sources::new(target),
+            own_fields: format!(r#"{},"{VERSION}":"#, origin.unwrap_or_default()),
             merged: target.epoch.merged,
             has_routing: target.epoch.layout.routing.is_some(),
             address,
@@ -66,11 +74,14 @@ impl Encoder for BulkLines {
             br#","version_type":"external""#
         });
         body.extend_from_slice(br#","version":"#);
-        body.extend_from_slice(itoa::Buffer::new().format(row.version).as_bytes());
+        render::integer(body, row.version);
         body.extend_from_slice(b"}}\n");
         let Some(after) = row.after else { return Ok(0) };
-        let nulled = self.objects.write_row(after, row.version, body);
-        body.push(b'\n');
+        let nulled = self.sources.write(after, body);
+        body.pop();
+        body.extend_from_slice(self.own_fields.as_bytes());
+        render::integer(body, row.version);
+        body.extend_from_slice(b"}\n");
         Ok(nulled)
     }
 }
@@ -93,103 +104,92 @@ struct BulkItem {
     error: Option<ServerError>,
 }
 
+impl BulkItem {
+    /// A 404 with no error is a delete of what is not there, and its version is still recorded.
+    fn is_done(&self) -> bool {
+        self.error.is_none() && matches!(self.status, 200 | 201 | 404)
+    }
+}
+
 pub async fn send(client: &Client, body: Bytes, rows: usize) -> Result<Vec<(usize, Failure)>, Failure> {
     let options = [("require_alias", "true"), ("filter_path", "error,items.*.status,items.*.error")];
     let request = client.request(Method::POST, &["_bulk"]).query(&options).header(CONTENT_TYPE, "application/x-ndjson");
     let request = request.query(&[("wait_for_active_shards", &client.active_shards)]);
-    let answer = client.send(request.body(body.clone())).await?;
+    // There a delete is remembered for only a minute, and a write must not wait for its shard that long.
+    let timeout = (client.hosting().await? == Hosting::ElasticServerless).then_some("30s");
+    let answer = client.send(request.query(&[("timeout", timeout)]).body(body.clone())).await?;
     if answer.status == StatusCode::PAYLOAD_TOO_LARGE {
         return Err(Failure::TooLarge("http.max_content_length in Elasticsearch, and any proxy's limit"));
     }
-    match serde_json::from_slice::<BulkReply>(&answer.body) {
-        Ok(BulkReply { items }) if answer.status.is_success() && items.len() == rows => {
-            let failures =
-                items.into_iter().map(|(BulkAction::Index(item) | BulkAction::Delete(item))| failure_of(item));
-            let failures = failures.enumerate().filter_map(|(position, failure)| Some((position, failure?))).collect();
-            without_own_versions(client, &body, failures).await
-        }
-        _ => {
-            let error = error_in(&answer).ok_or_else(|| client.http.unexpected(answer.status))?;
-            Err(pushed_back(answer.status.as_u16(), &error.r#type).into())
-        }
-    }
-}
-
-/// A conflict with a document of ours is a replay's. Only the document can tell, since another writer may use a clock too.
-async fn without_own_versions(
-    client: &Client,
-    body: &[u8],
-    mut failures: Vec<(usize, Failure)>,
-) -> Result<Vec<(usize, Failure)>, Failure> {
-    let ahead: Vec<_> = failures
-        .iter()
-        .filter(|(_, failure)| matches!(failure, Failure::VersionAhead(_)))
-        .map(|(row, _)| *row)
-        .collect();
-    if ahead.is_empty() {
-        return Ok(failures);
-    }
-    let (mut lines, mut actions) = (body.split(|byte| *byte == b'\n'), Vec::new());
-    while let Some(Ok(Value::Object(action))) = lines.next().map(serde_json::from_slice) {
-        lines.by_ref().take(usize::from(action.contains_key("index"))).for_each(drop);
-        actions.extend(action.into_iter().map(|(_, address)| address));
-    }
-    let document = |position: &usize| {
-        let mut address = actions[*position].as_object().cloned().unwrap_or_default();
-        address.retain(|name, _| !name.starts_with("version"));
-        address.insert("_source".into(), json!([VERSION]));
-        address
+    let reply = serde_json::from_slice::<BulkReply>(&answer.body).ok();
+    let Some(BulkReply { items }) = reply.filter(|reply| answer.status.is_success() && reply.items.len() == rows)
+    else {
+        let error = error_in(&answer).ok_or_else(|| client.http.unexpected(answer.status))?;
+        let lines: Vec<_> = body.split(is_line_end).filter(|line| !line.is_empty()).collect();
+        return Err(pushed_back(answer.status.as_u16(), &error, &lines).into());
     };
-    let found = client
-        .call(Method::POST, &["_mget"], Some(&json!({"docs": ahead.iter().map(document).collect::<Vec<_>>()})))
-        .await?;
-    let is_own = |document: &Value| document["found"] == false || document["_source"][VERSION] == document["_version"];
-    let own: std::collections::HashSet<_> =
-        (0..ahead.len()).filter(|at| is_own(&found["docs"][at])).map(|at| ahead[at]).collect();
-    failures.retain(|(position, _)| !own.contains(position));
+    let items = items.into_iter().map(|(BulkAction::Index(item) | BulkAction::Delete(item))| item);
+    let (mut failures, mut conflicts, mut sent, mut next) = (Vec::new(), Vec::new(), sent_rows(&body), 0);
+    for (position, BulkItem { status, error }) in items.enumerate().filter(|(_, item)| !item.is_done()) {
+        let (lines, error) = (sent.nth(position - next).unwrap_or_default(), error.unwrap_or_default());
+        next = position + 1;
+        if status == StatusCode::CONFLICT {
+            let action = serde_json::from_slice(lines[0]).unwrap_or_default();
+            conflicts.push((position, Conflict { action, current: error.reasons().find_map(Conflict::version_in) }));
+        } else {
+            failures.push((position, failure_of(status, &error, &lines)));
+        }
+    }
+    failures.extend(conflicts::settle(client, conflicts).await?);
+    failures.sort_by_key(|(position, _)| *position);
     Ok(failures)
 }
 
-fn failure_of(BulkItem { status, error }: BulkItem) -> Option<Failure> {
-    let Some(ServerError { r#type: kind, reason }) = error else {
-        // A 404 with no error is a delete of what is not there, and its version is still recorded.
-        return (!matches!(status, 200 | 201 | 404)).then(|| pushed_back(status, "an error").into());
-    };
-    Some(match (status, kind.as_str()) {
-        (409, "version_conflict_engine_exception") => {
-            let current = reason?.rsplit_once("current version [")?.1.split_once(']')?.0.parse().ok()?;
-            Failure::VersionAhead(current)
-        }
-        (404, "index_not_found_exception") => Failure::Missing,
-        (400, _) if kind != "index_closed_exception" => {
-            let field = reason.as_deref().and_then(field_at_fault).map(|field| format!(" in field {field}"));
-            Failure::BadRow(format!(
-                "Elasticsearch refused a row with {kind}{}. Mend the row, or delete the index so that it is made anew",
-                field.unwrap_or_default()
-            ))
-        }
-        _ => pushed_back(status, &kind).into(),
+/// Each action's line, with its document's.
+fn sent_rows(body: &[u8]) -> impl Iterator<Item = [&[u8]; 2]> + Send {
+    let mut lines = body.split(is_line_end);
+    std::iter::from_fn(move || {
+        let action = lines.next()?;
+        Some([action, if action.starts_with(br#"{"index""#) { lines.next()? } else { b"{}" }])
     })
 }
 
-/// The field's name comes before anything that the reason quotes from the document.
-fn field_at_fault(reason: &str) -> Option<&str> {
-    let (before, rest) = reason.split_once("failed to parse field [")?;
-    let only_a_position = before.chars().all(|c| c.is_ascii_digit() || "[:] ".contains(c));
-    rest.split_once("] of type").map(|(field, _)| field).filter(|_| only_a_position)
+fn is_line_end(byte: &u8) -> bool {
+    *byte == b'\n'
 }
 
-fn pushed_back(status: u16, kind: &str) -> Problem {
+fn failure_of(status: u16, error: &ServerError, sent: &[&[u8]]) -> Failure {
+    match (status, error.r#type.as_str()) {
+        (404, "index_not_found_exception") => Failure::Missing,
+        (400, kind) if kind != "index_closed_exception" => {
+            let field = error.field().map(|(name, kind)| format!(" in field {name} of type {kind}"));
+            Failure::BadRow(format!(
+                "Elasticsearch refused a row with {kind}{}{}. Mend the row, or delete the index so that it is made anew",
+                field.unwrap_or_default(),
+                because(error, sent)
+            ))
+        }
+        _ => pushed_back(status, error, sent).into(),
+    }
+}
+
+fn because(error: &ServerError, sent: &[&[u8]]) -> String {
+    error.cause(sent).map(|cause| format!(": {cause}")).unwrap_or_default()
+}
+
+fn pushed_back(status: u16, error: &ServerError, sent: &[&[u8]]) -> Problem {
+    let kind = Some(&*error.r#type).filter(|kind| !kind.is_empty()).unwrap_or("an error");
     let said = format!("Elasticsearch answered writes with {kind} (HTTP {status})");
+    let explained = || format!("{said}{}", because(error, sent));
     match (status, kind) {
-        (_, "security_exception") => Problem::new(Reason::SinkAccessDenied, format!("{said}. {GRANT}")),
+        _ if is_denial(kind) => Problem::new(Reason::SinkAccessDenied, format!("{said}. {GRANT}")),
         (_, "cluster_block_exception") => {
-            Problem::new(Reason::SinkFailing, format!("{said}. Check its disk space and the indices' blocks"))
+            Problem::new(Reason::SinkFailing, format!("{}. Check its disk space and the indices' blocks", explained()))
         }
         (429, _) => {
             Problem::new(Reason::SinkOverloaded, format!("{said}. Give it more capacity, or use fewer loaders"))
         }
-        _ => Problem::new(Reason::SinkFailing, format!("{said}. Check the cluster's health and its log")),
+        _ => Problem::new(Reason::SinkFailing, format!("{}. Check the cluster's health and its log", explained())),
     }
 }
 
@@ -227,20 +227,18 @@ mod tests {
     }
 
     #[test]
-    fn each_item_is_done_retried_or_refused() {
-        let fate = |status, kind: Option<&str>| {
-            let reason = "[1:9] failed to parse field [n] of type [long] in document with id 'k3y'. Preview: 'v4lue'";
-            let error = kind.map(|kind| ServerError { r#type: kind.into(), reason: Some(reason.into()) });
-            failure_of(BulkItem { status, error })
+    fn an_item_is_retried_or_refused_with_its_reason() {
+        let fate = |status, kind: &str| {
+            let reason = "[1:9] failed to parse field [n] of type [long] in document with id 'k3y'. Preview: 'value'";
+            let cause = serde_json::json!({"type": "x", "reason": "For input string: \"secret\""});
+            let error = serde_json::json!({"type": kind, "reason": reason, "caused_by": cause});
+            failure_of(status, &serde_json::from_value(error).unwrap(), &[b"{}", br#"{"n":"secret"}"#])
         };
-        assert_eq!(fate(201, None), None);
-        assert_eq!(fate(404, None), None);
-        assert_eq!(fate(409, Some("version_conflict_engine_exception")), None);
-        assert_eq!(fate(404, Some("index_not_found_exception")), Some(Failure::Missing));
+        assert_eq!(fate(404, "index_not_found_exception"), Failure::Missing);
         for (status, kind) in [(429, "es_rejected_execution_exception"), (503, "x"), (400, "index_closed_exception")] {
-            assert!(matches!(fate(status, Some(kind)), Some(Failure::Unavailable(_))), "{kind}");
+            assert!(matches!(fate(status, kind), Failure::Unavailable(_)), "{kind}");
         }
-        let Some(Failure::BadRow(cause)) = fate(400, Some("document_parsing_exception")) else { panic!() };
-        assert!(cause.contains("in field n.") && !cause.contains("k3y") && !cause.contains("v4lue"), "{cause}");
+        let Failure::BadRow(cause) = fate(400, "document_parsing_exception") else { panic!() };
+        assert!(cause.contains("in field n of type long: For input string: …. Mend"), "{cause}");
     }
 }

@@ -1,13 +1,16 @@
 //! Requests with the sink's login, and what their errors mean.
 
-use reqwest::{
-    Method, RequestBuilder, StatusCode,
-    header::{AUTHORIZATION, HeaderValue},
-};
+use std::{sync::OnceLock, time::Duration};
+
+use reqwest::{Method, RequestBuilder, StatusCode, header::CONTENT_TYPE};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use syncline_crds::report::{Problem, Reason};
+use syncline_crds::{
+    AwsService,
+    report::{Problem, Reason},
+};
 
+use super::{login::Login, reason::ServerError};
 use crate::{
     config::Config,
     sink::{
@@ -16,23 +19,23 @@ use crate::{
     },
 };
 
+/// Amazon's search collections refresh about every 10 s, and can't be asked to.
+const COLLECTION_REFRESH: Duration = Duration::from_secs(15);
+
 pub struct Client {
     pub http: Http,
     login: Login,
     pub active_shards: Option<String>,
+    hosting: OnceLock<Hosting>,
 }
 
-enum Login {
-    None,
-    Password(String, Option<String>),
-    ApiKey(HeaderValue),
-}
-
-/// An error as the server describes it. The `reason` of one about a document quotes that document.
-#[derive(Debug, Deserialize)]
-pub struct ServerError {
-    pub r#type: String,
-    pub reason: Option<String>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hosting {
+    Cluster,
+    /// It has no API for the cluster, and allows few settings.
+    ElasticServerless,
+    /// Nor does it have refreshes or scrolls.
+    AmazonServerless,
 }
 
 impl Client {
@@ -41,51 +44,80 @@ impl Client {
         sink: &syncline_crds::Sink,
         spec: &syncline_crds::Elasticsearch,
     ) -> Result<Self, Problem> {
-        let login = match (&spec.api_key, &spec.user) {
-            (Some(key), _) => {
-                let mut header = HeaderValue::try_from(format!("ApiKey {}", config.password(key)?)).map_err(|_| {
-                    Problem::new(
-                        Reason::InvalidSecret,
-                        format!("the apiKey of sink {} is not in encoded form", sink.name),
-                    )
-                })?;
-                header.set_sensitive(true);
-                Login::ApiKey(header)
-            }
-            (None, Some(user)) => {
-                let password = spec.password.as_ref().map(|password| config.password(password)).transpose()?;
-                Login::Password(user.clone(), password.map(str::to_owned))
-            }
-            (None, None) => Login::None,
-        };
+        let http = Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?;
         Ok(Self {
-            http: Http::new(config, sink, "Elasticsearch", &spec.url, &spec.tls)?
-                .usual_port(9200)
-                .with_fallbacks(&spec.fallback_urls)?,
-            login,
+            http: http.usual_port(9200).with_fallbacks(&spec.fallback_urls)?,
+            login: Login::new(config, &sink.name, spec)?,
             active_shards: spec.wait_for_active_shards.clone(),
+            hosting: OnceLock::new(),
         })
     }
 
     pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        let request = self.http.request(method, self.http.url(path));
-        match &self.login {
-            Login::None => request,
-            Login::Password(user, password) => request.basic_auth(user, password.as_ref()),
-            Login::ApiKey(header) => request.header(AUTHORIZATION, header),
-        }
+        self.login.add_to(self.http.request(method, self.http.url(path)))
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Answer, Problem> {
-        let answer = self.http.send(request).await?;
-        if answer.status == StatusCode::UNAUTHORIZED {
-            let message = format!(
-                "Elasticsearch at {} refused the login. Check the sink's user and password, or its apiKey",
-                self.http.address()
-            );
-            return Err(Problem::new(Reason::SinkAuthentication, message));
+        let answer = self.http.send_signed(request, |request| self.login.sign(request)).await?;
+        // The server's own 403 is about a privilege or a block, and names an exception.
+        let is_turned_away = answer.status == StatusCode::FORBIDDEN
+            && error_in(&answer).is_none_or(|error| !error.r#type.ends_with("_exception"));
+        if is_turned_away || answer.status == StatusCode::UNAUTHORIZED {
+            return Err(self.login.refused(&self.http.address(), &answer));
         }
         Ok(answer)
+    }
+
+    pub fn is_collection(&self) -> bool {
+        matches!(self.login, Login::Aws { service: AwsService::Serverless, .. })
+    }
+
+    pub async fn hosting(&self) -> Result<Hosting, Failure> {
+        match self.hosting.get() {
+            Some(known) => Ok(*known),
+            None => self.ping().await,
+        }
+    }
+
+    /// Succeeds if the server itself answers, and accepts the login.
+    pub async fn ping(&self) -> Result<Hosting, Failure> {
+        let (request, usual) = match self.is_collection() {
+            true => {
+                (self.request(Method::GET, &["_cat", "indices"]).query(&[("h", "index")]), Hosting::AmazonServerless)
+            }
+            false => (self.request(Method::GET, &["_cluster", "health"]), Hosting::Cluster),
+        };
+        let hosting = match self.send(request).await {
+            Err(refusal) if refusal.reason == Reason::SinkAuthentication && self.may_write().await => usual,
+            Err(problem) => return Err(problem.into()),
+            Ok(answer) if answer.status == StatusCode::GONE && error_in(&answer).is_some() => {
+                Hosting::ElasticServerless
+            }
+            // The server checks privileges after the login.
+            Ok(answer) if answer.status == StatusCode::FORBIDDEN => usual,
+            Ok(answer) if answer.status.is_success() && self.is_collection() => usual,
+            Ok(answer) => {
+                let health: Value = self.parse(&answer)?;
+                health.get("cluster_name").map(|_| usual).ok_or_else(|| self.http.unexpected(answer.status))?
+            }
+        };
+        let _known_already = self.hosting.set(hosting);
+        Ok(hosting)
+    }
+
+    /// A proxy or an access policy may let only some paths through. The server's refusal of no rows shows that.
+    async fn may_write(&self) -> bool {
+        let request = self.request(Method::POST, &["_bulk"]).header(CONTENT_TYPE, "application/x-ndjson").body("");
+        self.send(request).await.is_ok_and(|answer| error_in(&answer).is_some())
+    }
+
+    /// Makes all that has been acknowledged so far visible to searches. False if some shards did not answer.
+    pub async fn refresh(&self, index: &str) -> Result<bool, Failure> {
+        if self.is_collection() {
+            tokio::time::sleep(COLLECTION_REFRESH).await;
+            return Ok(true);
+        }
+        Ok(self.call(Method::POST, &[index, "_refresh"], None).await?["_shards"]["failed"] == 0)
     }
 
     /// For requests that hold no rows, whose errors can be quoted.
@@ -114,12 +146,16 @@ impl Client {
         if answer.status.is_success() {
             return serde_json::from_slice(&answer.body).map_err(|_| unexpected());
         }
-        let ServerError { r#type: kind, reason } = error_in(answer).ok_or_else(unexpected)?;
-        let said = format!("Elasticsearch answered {kind}: {}", reason.unwrap_or_default());
+        let error = error_in(answer).ok_or_else(unexpected)?;
+        let (kind, reason) = (&error.r#type, error.reason.as_deref().unwrap_or_default());
+        // The cause of a failed search may quote the keys that it looked for.
+        let adds = |cause: &&str| !reason.contains(cause) && kind != "search_phase_execution_exception";
+        let cause = error.reasons().last().filter(adds).map(|cause| format!(": {cause}")).unwrap_or_default();
+        let said = format!("Elasticsearch answered {kind}: {reason}{cause}");
         Err(match answer.status.as_u16() {
             404 if kind == "index_not_found_exception" => Failure::Missing,
-            403 if kind == "security_exception" => Failure::Refused(format!("{said}. {GRANT}")),
-            400 => Failure::Refused(said),
+            403 if is_denial(kind) => Failure::Refused(format!("{said}. {GRANT}")),
+            400 | 410 => Failure::Refused(said),
             _ => Problem::new(Reason::SinkFailing, said).into(),
         })
     }
@@ -127,6 +163,11 @@ impl Client {
 
 pub const ALIAS_SUFFIX: &str = "-syncline";
 pub const GRANT: &str = "Give the user's role `manage`, `read` and `write` on the index and on its alias";
+
+/// The second is Amazon's, for a collection.
+pub fn is_denial(kind: &str) -> bool {
+    ["security_exception", "authorization_exception"].contains(&kind)
+}
 
 pub fn error_in(answer: &Answer) -> Option<ServerError> {
     #[derive(Deserialize)]

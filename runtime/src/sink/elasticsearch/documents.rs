@@ -9,6 +9,7 @@ use syncline_crds::report::{Problem, Reason};
 use super::{
     bulk,
     client::{Client, alias_of},
+    source::Sources,
 };
 use crate::sink::{
     Cursor, Failure, LOWEST_OWN_VERSION, Location, ORIGIN, Older, Progress, Queries, Rows, Search, Stored, Target,
@@ -16,13 +17,14 @@ use crate::sink::{
 };
 
 const SWEEP_PAGE: usize = 5000;
+/// Each call to one of Amazon's collections begins with a long wait, so it does more.
+const SWEEP_PAGES_OF_A_COLLECTION: usize = 20;
 const SCAN_PAGE: usize = 2000;
 const SCROLL: &str = "10m";
 
 /// Makes all that has been acknowledged so far visible, and gives the query for the origin's documents that match.
 async fn refreshed_query(client: &Client, target: &Target, filters: &[Value]) -> Result<Value, Failure> {
-    let refreshed = client.call(Method::POST, &[&target.name, "_refresh"], None).await?;
-    if refreshed["_shards"]["failed"] != 0 {
+    if !client.refresh(&target.name).await? {
         return Err(partial(target));
     }
     let origin = target.origin().map(|origin| json!({"term": {ORIGIN: origin}}));
@@ -40,7 +42,11 @@ fn partial(target: &Target) -> Failure {
 /// A partial answer is a failure.
 async fn search(client: &Client, target: &Target, filters: &[Value], mut body: Value) -> Result<Value, Failure> {
     body["query"] = refreshed_query(client, target, filters).await?;
-    let found = client.call(Method::POST, &[&target.name, "_search"], Some(&body)).await?;
+    search_again(client, target, &body).await
+}
+
+async fn search_again(client: &Client, target: &Target, body: &Value) -> Result<Value, Failure> {
+    let found = client.call(Method::POST, &[&target.name, "_search"], Some(body)).await?;
     let is_whole = found["_shards"]["successful"] == found["_shards"]["total"] && found["timed_out"] != true;
     if is_whole { Ok(found) } else { Err(partial(target)) }
 }
@@ -71,8 +77,9 @@ async fn page(client: &Client, target: &Target, request: reqwest::RequestBuilder
 }
 
 fn rows(target: &Target, hits: Hits) -> Vec<Stored> {
+    let sources = Sources::new(target);
     let row = |hit: Hit| {
-        Stored::of_object(target, hit._source.get().as_bytes()).map(|row| Stored {
+        Stored::of_object(target, &sources.restore(hit._source.get().as_bytes())).map(|row| Stored {
             id: Some(hit._id.into()),
             routing: hit._routing,
             ..row
@@ -90,9 +97,72 @@ fn below(version: u64) -> Value {
     json!({"bool": {"must_not": {"range": {VERSION: {"gte": version}}}}})
 }
 
+/// Where there are no scrolls. The cursor holds the next page's search.
+async fn scan_by_id(client: &Client, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+    if cursor.at.is_null() {
+        cursor.at = json!({"size": SCAN_PAGE, "sort": "_id", "query": refreshed_query(client, target, &[]).await?});
+    }
+    let request = client.request(Method::POST, &[&target.name, "_search"]).json(&cursor.at);
+    let SearchPage { hits, .. } = page(client, target, request).await?;
+    cursor.at["search_after"] = json!([hits.hits.last().map(|hit| &hit._id)]);
+    cursor.is_done = hits.hits.len() < SCAN_PAGE;
+    Ok(rows(target, hits))
+}
+
+fn address(id: Option<&[u8]>, routing: Option<&str>) -> Value {
+    let mut address = json!({"_id": String::from_utf8_lossy(id.unwrap_or_default())});
+    routing.into_iter().for_each(|routing| address["routing"] = routing.into());
+    address
+}
+
+/// A get needs no refresh.
+async fn get_all(client: &Client, target: &Target, addresses: Vec<Value>) -> Result<Vec<Stored>, Failure> {
+    #[derive(Deserialize)]
+    struct Documents {
+        docs: Vec<Box<RawValue>>,
+    }
+    if addresses.is_empty() {
+        return Ok(Vec::new());
+    }
+    let request = client.request(Method::POST, &[&target.name, "_mget"]).json(&json!({"docs": addresses}));
+    let (Documents { docs }, mut hits) = (client.parse(&client.send(request).await?)?, Vec::new());
+    for document in docs {
+        match serde_json::from_str(document.get()) {
+            Ok(hit) => hits.push(hit),
+            Err(_) => match serde_json::from_str::<Value>(document.get()).unwrap_or_default() {
+                absent if absent["found"] == false => {}
+                failed if failed["error"]["type"] == "index_not_found_exception" => return Err(Failure::Missing),
+                _ => return Err(partial(target)),
+            },
+        }
+    }
+    Ok(rows(target, Hits { hits }))
+}
+
+/// Each document only if it is still the one that the search saw.
+async fn delete_hits(client: &Client, target: &Target, hits: &[Value]) -> Result<(), Failure> {
+    let line = |hit: &Value| {
+        let mut delete = json!({
+            "_index": alias_of(&target.name),
+            "_id": hit["_id"],
+            "if_seq_no": hit["_seq_no"],
+            "if_primary_term": hit["_primary_term"],
+        });
+        if let Some(routing) = hit.get("_routing") {
+            delete["routing"] = routing.clone();
+        }
+        format!("{}\n", json!({"delete": delete}))
+    };
+    let failures = bulk::send(client, hits.iter().map(line).collect::<String>().into(), hits.len()).await?;
+    failures.into_iter().next().map_or(Ok(()), |(_, failure)| Err(failure))
+}
+
 #[async_trait]
 impl Rows for Client {
     async fn scan(&self, target: &Target, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
+        if self.is_collection() {
+            return scan_by_id(self, target, cursor).await;
+        }
         let request = if cursor.at.is_null() {
             let body = json!({"size": SCAN_PAGE, "sort": "_doc", "query": refreshed_query(self, target, &[]).await?});
             self.request(Method::POST, &[&target.name, "_search"]).query(&[("scroll", SCROLL)]).json(&body)
@@ -110,6 +180,9 @@ impl Rows for Client {
 
     /// A search for ids, unlike a get, also finds a document that has another routing.
     async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+        if self.is_collection() && target.epoch.layout.routing.is_none() {
+            return get_all(self, target, wanted.iter().map(|row| address(row.id.as_deref(), None)).collect()).await;
+        }
         let mut found = Vec::new();
         for wanted in wanted.chunks(SCAN_PAGE) {
             let ids: Vec<_> = wanted.iter().filter_map(|row| row.id.as_deref()).map(String::from_utf8_lossy).collect();
@@ -121,31 +194,9 @@ impl Rows for Client {
         Ok(found)
     }
 
-    /// A get needs no refresh.
     async fn get(&self, target: &Target, places: &[&Location]) -> Result<Vec<Stored>, Failure> {
-        #[derive(Deserialize)]
-        struct Documents {
-            docs: Vec<Box<RawValue>>,
-        }
-        let address = |place: &&Location| {
-            let mut address = json!({"_id": String::from_utf8_lossy(place.id.as_deref().unwrap_or_default())});
-            place.routing.iter().for_each(|routing| address["routing"] = routing.as_str().into());
-            address
-        };
-        let body = json!({"docs": places.iter().map(address).collect::<Vec<_>>()});
-        let request = self.request(Method::POST, &[&target.name, "_mget"]).json(&body);
-        let (Documents { docs }, mut hits) = (self.parse(&self.send(request).await?)?, Vec::new());
-        for document in docs {
-            match serde_json::from_str(document.get()) {
-                Ok(hit) => hits.push(hit),
-                Err(_) => match serde_json::from_str::<Value>(document.get()).unwrap_or_default() {
-                    absent if absent["found"] == false => {}
-                    failed if failed["error"]["type"] == "index_not_found_exception" => return Err(Failure::Missing),
-                    _ => return Err(partial(target)),
-                },
-            }
-        }
-        Ok(rows(target, Hits { hits }))
+        let addresses = places.iter().map(|place| address(place.id.as_deref(), place.routing.as_deref())).collect();
+        get_all(self, target, addresses).await
     }
 
     fn queries(&self) -> Option<&dyn Queries> {
@@ -177,28 +228,17 @@ impl Queries for Client {
         })
     }
 
-    /// Deletes one page, each document only if it is still the one that the search saw.
     async fn sweep(&self, target: &Target, older_than: u64) -> Result<Progress, Failure> {
-        let body = json!({"size": SWEEP_PAGE, "_source": false, "seq_no_primary_term": true, "sort": "_doc"});
-        let found = search(self, target, &[below(older_than)], body).await?;
-        let hits = hits(&found);
-        if hits.is_empty() {
-            return Ok(Progress::Done);
+        let (order, pages) = if self.is_collection() { ("_id", SWEEP_PAGES_OF_A_COLLECTION) } else { ("_doc", 1) };
+        let mut body = json!({"size": SWEEP_PAGE, "_source": false, "seq_no_primary_term": true, "sort": order});
+        body["query"] = refreshed_query(self, target, &[below(older_than)]).await?;
+        for _ in 0..pages {
+            let found = search_again(self, target, &body).await?;
+            let Some(last) = hits(&found).last() else { return Ok(Progress::Done) };
+            delete_hits(self, target, hits(&found)).await?;
+            body["search_after"] = last["sort"].clone();
         }
-        let line = |hit: &Value| {
-            let mut delete = json!({
-                "_index": alias_of(&target.name),
-                "_id": hit["_id"],
-                "if_seq_no": hit["_seq_no"],
-                "if_primary_term": hit["_primary_term"],
-            });
-            if let Some(routing) = hit.get("_routing") {
-                delete["routing"] = routing.clone();
-            }
-            format!("{}\n", json!({"delete": delete}))
-        };
-        let failures = bulk::send(self, hits.iter().map(line).collect::<String>().into(), hits.len()).await?;
-        failures.into_iter().next().map_or(Ok(Progress::Pending), |(_, failure)| Err(failure))
+        Ok(Progress::Pending)
     }
 
     async fn find(&self, target: &Target, wanted: &Search<'_>) -> Result<Vec<(u64, Vec<Value>)>, Failure> {
@@ -209,8 +249,10 @@ impl Queries for Client {
         ];
         let found =
             search(self, target, &filters, json!({"size": Search::LIMIT, "_source": key, "sort": VERSION})).await?;
+        let sources = Sources::new(target);
         let row = |hit: &Value| {
-            Some((hit["sort"][0].as_u64()?, key.iter().map(|name| hit["_source"][name].clone()).collect()))
+            let source: Value = serde_json::from_slice(&sources.restore(hit["_source"].to_string().as_bytes())).ok()?;
+            Some((hit["sort"][0].as_u64()?, key.iter().map(|name| source[name].clone()).collect()))
         };
         Ok(hits(&found).iter().filter_map(row).collect())
     }

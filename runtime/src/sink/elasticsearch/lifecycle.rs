@@ -23,6 +23,10 @@ pub async fn read(client: &Client, name: &str) -> Result<(Map<String, Value>, Va
 }
 
 pub async fn begin_fill(client: &Client, name: &str) -> Result<(), Failure> {
+    // Its refresh interval is fixed.
+    if client.is_collection() {
+        return Ok(());
+    }
     let (mut meta, interval) = read(client, name).await?;
     meta.entry(SAVED_INTERVAL).or_insert(json!([interval]));
     client.put(&[name, "_mapping"], json!({"_meta": meta})).await?;
@@ -34,7 +38,7 @@ pub async fn finish(client: &Client, target: &Target, options: &Index, is_approv
     let (mut meta, _) = read(client, name).await?;
     if let Some(saved) = meta.remove(SAVED_INTERVAL) {
         client.put(&[name, "_settings"], json!({"index.refresh_interval": saved[0]})).await?;
-        client.call(Method::POST, &[name, "_refresh"], None).await?;
+        client.refresh(name).await?;
         client.put(&[name, "_mapping"], json!({"_meta": meta})).await?;
     }
     let layout = &target.epoch.layout;

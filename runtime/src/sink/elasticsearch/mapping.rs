@@ -1,147 +1,136 @@
-//! The field for each kind of column. A field's type can never change, so each is the widest of its family.
+//! Compares an index's mapping with a table's columns, children included.
 
 use serde_json::{Map, Value, json};
 use syncline_crds::Index;
 
+use super::{
+    fields::{Engine, existing_field, keyword, type_of, usual_field},
+    fit::{Misfit, fit, has_own_fields, loses_digits, shortcoming},
+};
 use crate::{
-    model::ColumnKind,
+    model::{Column, ColumnKind},
     sink::{Failure, ORIGIN, SinkEpoch, Target, VERSION},
+    state::FieldForms,
 };
 
-/// Lucene refuses a longer term, at four bytes a character.
-const LONGEST_KEYWORD: u32 = 8191;
-const DIGITS_IN_A_DOUBLE: u8 = 15;
 /// Names that a document can't use for its own fields.
 const METADATA: &str = "_id _index _source _routing _version _seq_no _primary_term _type _field_names _ignored \
                         _ignored_source _doc_count _tier _feature _nested_path _data_stream_timestamp _tsid";
+const REBUILD: &str =
+    "Delete the index, so that it is made anew and filled again, or rebuild it with a new index.revision";
 
-fn keyword() -> Value {
-    json!({"type": "keyword", "ignore_above": LONGEST_KEYWORD})
+#[derive(Default)]
+pub struct Survey {
+    /// The fields that the index lacks, as `properties` to add.
+    pub missing: Map<String, Value>,
+    pub forms: FieldForms,
+    /// About the fields that serve their column less well than the usual ones.
+    pub notes: Vec<String>,
+    /// Each with the fix that is particular to it.
+    misfits: Vec<String>,
 }
 
-fn field(kind: &ColumnKind, in_key: bool) -> Value {
-    use ColumnKind::*;
-    match kind {
-        Integer { bytes: 8, unsigned: true } | Bit { bits: 64 } => json!({"type": "unsigned_long"}),
-        Integer { .. } | Bit { .. } | Year => json!({"type": "long"}),
-        Decimal { precision, .. } if *precision > DIGITS_IN_A_DOUBLE => {
-            json!({"type": "double", "fields": {"exact": keyword()}})
-        }
-        Decimal { .. } | Float | Double => json!({"type": "double"}),
-        Text { .. } | Binary { .. } if in_key => keyword(),
-        Text { .. } => json!({"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 256}}}),
-        Binary { .. } => json!({"type": "binary"}),
-        Enum { .. } | Set { .. } | List { .. } | Time { .. } => keyword(),
-        Boolean => json!({"type": "boolean"}),
-        Json => json!({"type": "text"}),
-        Date | DateTime { .. } | Timestamp { .. } => json!({"type": "date"}),
-        Geometry | JsonValue | Point | Children { .. } => json!({"type": "object", "enabled": false}),
-        Vector => json!({"type": "float", "index": false}),
+impl Survey {
+    /// Fails if a field can't serve its column.
+    pub fn usable(self) -> Result<Self, Failure> {
+        if self.misfits.is_empty() { Ok(self) } else { Err(Failure::Refused(self.misfits.join(". "))) }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Family {
-    Whole,
-    Fraction,
-    Date,
-    Text,
-    Binary,
-    Object,
-    /// A type that a person chose, and the server will judge.
-    Other,
+struct Surveyor<'a> {
+    target: &'a Target,
+    engine: Engine,
+    coerces: bool,
+    found: Survey,
 }
 
-fn type_of(field: &Value) -> &str {
-    field["type"].as_str().unwrap_or("object")
-}
-
-fn family(field: &Value) -> Family {
-    match type_of(field) {
-        "byte" | "short" | "integer" | "long" | "unsigned_long" => Family::Whole,
-        "half_float" | "float" | "double" | "scaled_float" => Family::Fraction,
-        "date" | "date_nanos" => Family::Date,
-        "text" | "keyword" => Family::Text,
-        "binary" => Family::Binary,
-        "object" if field["enabled"] != false => Family::Object,
-        _ => Family::Other,
-    }
-}
-
-/// Whether searches on the existing field would find what the wanted one would. A number out of range is no matter
-/// here, since the server refuses it aloud.
-fn serves(existing: &Value, wanted: &Value) -> bool {
-    match (family(existing), family(wanted)) {
-        (Family::Other, _) | (Family::Object, Family::Other) | (Family::Fraction, Family::Whole) => true,
-        (Family::Text, wanted) => wanted != Family::Other,
-        (existing, wanted) => existing == wanted,
-    }
-}
-
-/// A dot in a name makes the field part of an object.
-pub fn existing_field<'a>(mappings: &'a Value, name: &str) -> Option<&'a Value> {
-    let nested = name.split('.').try_fold(mappings, |parent, step| parent["properties"].get(step));
-    nested.or_else(|| mappings["properties"].get(name))
-}
-
-/// The fields that `mappings` lacks.
-pub fn missing_fields(target: &Target, mappings: &Value) -> Result<Map<String, Value>, Failure> {
-    let schema = &target.epoch.schema;
-    let columns = schema.columns.iter().enumerate();
-    let columns =
-        columns.map(|(index, column)| (column.name.as_str(), field(&column.kind, schema.key.contains(&index))));
+/// `index` is what the server says of it, or null. A field that it lacks is the one in `chosen`, if that has it.
+pub fn survey(target: &Target, index: &Value, chosen: &Value) -> Survey {
+    let coerces = index["settings"]["index"]["mapping"]["coerce"] != "false";
+    let mut surveyor = Surveyor { target, engine: Engine::of(index), coerces, found: Survey::default() };
+    let mut missing = surveyor.columns("", &target.epoch.schema.columns, &index["mappings"], chosen);
     let own = [(VERSION, json!({"type": "long"}))].into_iter().chain(target.origin().map(|_| (ORIGIN, keyword())));
-    let (mut missing, mut misfits) = (Map::new(), Vec::new());
-    for (name, wanted) in columns.chain(own) {
-        if METADATA.split_whitespace().any(|reserved| reserved == name) {
-            return Err(Failure::Refused(format!(
-                "Elasticsearch reserves the name of column {name}. Rename the column"
-            )));
-        }
-        match existing_field(mappings, name) {
-            None => drop(missing.insert(name.to_owned(), wanted)),
-            Some(existing) if [VERSION, ORIGIN].contains(&name) => {
-                if type_of(existing) != type_of(&wanted) {
-                    misfits.push(wrong_type(target, name, existing, &wanted));
-                }
-            }
-            Some(existing) if serves(existing, &wanted) => {}
-            Some(existing) => misfits.push(wrong_type(target, name, existing, &wanted)),
+    for (name, wanted) in own {
+        match existing_field(&index["mappings"], name) {
+            None => drop(missing.insert(name.into(), wanted)),
+            Some(field) if type_of(field) == type_of(&wanted) => {}
+            Some(field) => surveyor.refuse_type(name, field, &wanted),
         }
     }
-    let fix = "Delete the index, so that it is made anew and filled again, or rebuild it with a new index.revision";
-    if misfits.is_empty() { Ok(missing) } else { Err(Failure::Refused(format!("{}. {fix}", misfits.join("; ")))) }
+    Survey { missing, ..surveyor.found }
 }
 
-fn wrong_type(target: &Target, name: &str, existing: &Value, wanted: &Value) -> String {
-    let (index, from, to) = (&target.name, type_of(existing), type_of(wanted));
-    format!("field {name} of index {index} is {from}, and Elasticsearch can't change it to {to}")
-}
-
-/// The fields that can serve their column, but not with each of its values.
-pub fn narrow_fields(target: &Target, mappings: &Value) -> Vec<String> {
-    let narrow = |column: &crate::model::Column| {
-        let field = existing_field(mappings, &column.name)?;
-        let is_narrow = match (&column.kind, type_of(field)) {
-            (ColumnKind::Integer { bytes, unsigned }, field) => {
-                let held = [("byte", 1), ("short", 2), ("integer", 4), ("long", 8)]
-                    .into_iter()
-                    .find(|(name, _)| *name == field);
-                held.is_some_and(|(_, held)| held < bytes + u8::from(*unsigned))
+impl Surveyor<'_> {
+    /// Gives the properties that `live` lacks. `parent` is empty, or ends in a dot.
+    fn columns(&mut self, parent: &str, columns: &[Column], live: &Value, chosen: &Value) -> Map<String, Value> {
+        let mut missing = Map::new();
+        for (position, Column { name, kind, .. }) in columns.iter().enumerate() {
+            let (path, epoch) = (format!("{parent}{name}"), &self.target.epoch);
+            if METADATA.split_whitespace().any(|reserved| reserved == path) {
+                self.found.misfits.push(format!("Elasticsearch reserves the name of column {name}. Rename the column"));
             }
-            (ColumnKind::Double | ColumnKind::Decimal { .. }, "float" | "half_float") => true,
-            (_, "date") => field["format"].as_str().is_some_and(|format| !format.contains("date_optional_time")),
-            _ => family(field) == Family::Other,
-        };
-        is_narrow.then(|| {
-            format!(
-                "field {} is {}, which may not take every value of its column",
-                column.name,
-                field["format"].as_str().unwrap_or(type_of(field))
-            )
-        })
-    };
-    target.epoch.schema.columns.iter().filter_map(narrow).collect()
+            let usual = usual_field(kind, parent.is_empty() && epoch.schema.key.contains(&position), self.engine);
+            let (existing, chosen) = (existing_field(live, name), existing_field(chosen, name));
+            let Some(field) = existing.or(chosen) else {
+                missing.insert(name.clone(), usual);
+                continue;
+            };
+            // It was made before the cast, and would take the rows and then find nothing in them.
+            if *kind == ColumnKind::JsonValue && chosen.is_none() && *field == json!({"type": "text"}) {
+                self.refuse_type(&path, field, &usual);
+            } else {
+                self.judge(&path, kind, field, &usual, parent.is_empty() && epoch.places_rows_by(position));
+            }
+            let mut added = field.clone();
+            let mut is_lacking = existing.is_none();
+            if let (ColumnKind::Children { columns }, true) = (kind, has_own_fields(field) && field.is_object()) {
+                let [live, chosen] = [existing, chosen].map(|field| field.unwrap_or(&Value::Null));
+                let lacking = self.columns(&format!("{path}."), columns, live, chosen);
+                is_lacking |= !lacking.is_empty();
+                // The field's own parameters are repeated, since the server takes one that is left out for a change.
+                added["properties"] = lacking.into();
+            }
+            missing.extend(is_lacking.then(|| (name.clone(), added)));
+        }
+        missing
+    }
+
+    /// A column that places rows must be read back exactly.
+    fn judge(&mut self, path: &str, kind: &ColumnKind, field: &Value, usual: &Value, places_rows: bool) {
+        let (index, shown) = (&self.target.name, field["format"].as_str().unwrap_or(type_of(field)));
+        let form = fit(kind, field, self.coerces).and_then(|form| {
+            if places_rows && loses_digits(kind, form.as_ref()) { Err(Misfit::Format) } else { Ok(form) }
+        });
+        match form {
+            Ok(form) => {
+                let lack = shortcoming(kind, field, form.as_ref());
+                self.found.notes.extend(lack.map(|lack| format!("field {path} is {shown}, which {lack}")));
+                self.found.forms.extend(form.map(|form| (path.to_owned(), form)));
+            }
+            Err(Misfit::NeedsCast(cast)) => {
+                let column = path.rsplit('.').next().unwrap_or(path);
+                self.found.misfits.push(format!(
+                    "field {path} of index {index} is {shown}, which takes no row as the column is. Give the \
+                     column's table `columns: {{cast: {{{column}: {cast}}}}}`"
+                ));
+            }
+            Err(Misfit::Format) => self.found.misfits.push(format!(
+                "field {path} of index {index} has the format {shown}, which can't hold its column or which Syncline \
+                 can't write. It needs one such as strict_date_optional_time. {REBUILD}"
+            )),
+            Err(Misfit::Type) => self.refuse_type(path, field, usual),
+        }
+    }
+
+    fn refuse_type(&mut self, path: &str, field: &Value, usual: &Value) {
+        let (index, from, to) = (&self.target.name, type_of(field), type_of(usual));
+        // Several in a row share the fix.
+        if let Some(last) = self.found.misfits.last_mut().filter(|last| last.ends_with(REBUILD)) {
+            last.truncate(last.len() - REBUILD.len() - ". ".len());
+        }
+        let cause = format!("field {path} of index {index} is {from}, and Elasticsearch can't change it to {to}");
+        self.found.misfits.push(format!("{cause}. {REBUILD}"));
+    }
 }
 
 /// A mapping may have fields that no column fills. So only one that is nearly an unmapped column's name is refused.
@@ -169,31 +158,52 @@ pub fn unmatched(options: &Index, epochs: &[&SinkEpoch]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sink::fixtures::{INT, target};
+    use crate::sink::fixtures::{INT, epoch, target};
 
-    fn missing(kind: ColumnKind, existing: &str) -> Result<Vec<String>, Failure> {
-        let mappings = json!({"properties": {"a": {"properties": {"b": {"type": existing}}}}});
-        missing_fields(&target(0, &[("a.b", kind)]), &mappings).map(|fields| fields.keys().cloned().collect())
+    fn missing(columns: &[(&str, ColumnKind)], live: Value, chosen: Value) -> Result<Value, String> {
+        let (index, chosen) = (json!({"mappings": {"properties": live}}), json!({"properties": chosen}));
+        let survey = survey(&target(0, columns), &index, &chosen).usable();
+        let mut missing = survey.map_err(|failure| failure.into_problem().message)?.missing;
+        missing.remove(VERSION).expect("the version has a field");
+        Ok(missing.into())
+    }
+
+    fn children(columns: &[(&str, ColumnKind)]) -> ColumnKind {
+        ColumnKind::Children { columns: epoch(0, columns).schema.columns }
     }
 
     #[test]
-    fn a_field_that_can_serve_the_column_is_left_alone() {
-        for existing in ["integer", "double", "keyword", "ip"] {
-            assert_eq!(missing(INT, existing).unwrap(), [VERSION], "{existing}");
-        }
+    fn a_dotted_column_finds_its_field_inside_an_object() {
+        let live = |name: &str| json!({"a": {"properties": {"b": {"type": name}}}});
+        assert_eq!(missing(&[("a.b", INT)], live("integer"), json!({})), Ok(json!({})));
+        assert!(missing(&[("a.b", INT)], live("date"), json!({})).unwrap_err().contains("field a.b"));
     }
 
     #[test]
-    fn a_field_that_would_distort_the_column_is_refused() {
-        let cases = [(ColumnKind::Double, "long"), (INT, "date"), (ColumnKind::Text { max_chars: 9 }, "long")];
-        for (kind, existing) in cases {
-            assert!(matches!(missing(kind, existing), Err(Failure::Refused(cause)) if cause.contains("field a.b")));
-        }
+    fn only_the_fields_that_children_lack_are_added_and_the_manifests_come_first() {
+        let parts = children(&[("n", INT), ("new", INT)]);
+        let columns = [("items", children(&[("sku", INT), ("chosen", INT), ("parts", parts)]))];
+        let live = json!({"items": {"type": "nested", "include_in_root": true, "properties": {
+            "sku": {"type": "keyword"}, "parts": {"type": "nested", "properties": {"n": {"type": "long"}}}}}});
+        let chosen = json!({"items": {"type": "nested", "properties": {"chosen": {"type": "byte"}}}});
+        let added = json!({"items": {"type": "nested", "include_in_root": true, "properties": {
+            "chosen": {"type": "byte"}, "parts": {"type": "nested", "properties": {"new": {"type": "long"}}}}}});
+        assert_eq!(missing(&columns, live.clone(), chosen), Ok(added));
+
+        let changed = [("items", children(&[("parts", children(&[("n", ColumnKind::Double)]))]))];
+        assert!(missing(&changed, live, json!({})).unwrap_err().contains("field items.parts.n of index t is long"));
+    }
+
+    #[test]
+    fn the_text_field_from_before_a_cast_serves_json_only_if_the_manifest_says_so() {
+        let (columns, text) = ([("a", ColumnKind::JsonValue)], json!({"a": {"type": "text"}}));
+        assert!(missing(&columns, text.clone(), json!({})).unwrap_err().contains("index.revision"));
+        assert_eq!(missing(&columns, text.clone(), text), Ok(json!({})));
     }
 
     #[test]
     fn a_column_named_like_metadata_is_refused() {
-        let refusal = missing_fields(&target(1, &[("_id", INT)]), &Value::Null);
-        assert!(matches!(refusal, Err(Failure::Refused(cause)) if cause.contains("column _id")));
+        assert!(missing(&[("_id", INT)], json!({}), json!({})).unwrap_err().contains("column _id"));
+        assert!(missing(&[("items", children(&[("_id", INT)]))], json!({}), json!({})).is_ok());
     }
 }

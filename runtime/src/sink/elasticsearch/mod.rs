@@ -5,16 +5,24 @@
 
 mod bulk;
 mod client;
+mod conflicts;
+mod date_format;
 mod documents;
+mod fields;
+mod fit;
+mod flat;
 mod index;
 mod lifecycle;
+mod login;
 mod mapping;
+mod reason;
+mod source;
 mod tuning;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use serde_json::{Value, json};
 use syncline_crds::{
     Index, SyncPipeline,
@@ -27,7 +35,7 @@ use super::{
     Capabilities, Encoder, Failure, Progress, Sink, Target, TargetChange, TargetStatus, Targets, Tuning, WriteRequest,
     Writer, expected_targets,
 };
-use crate::config::Config;
+use crate::{config::Config, state::TargetInfo};
 
 struct Elasticsearch {
     client: Arc<Client>,
@@ -73,13 +81,7 @@ impl Writer for Elasticsearch {
     }
 
     async fn ping(&self) -> Result<(), Failure> {
-        let answer = self.client.send(self.client.request(Method::GET, &["_cluster", "health"])).await?;
-        // Being forbidden to see the cluster's health still proves the login.
-        if answer.status == StatusCode::FORBIDDEN {
-            return Ok(());
-        }
-        let health: Value = self.client.parse(&answer)?;
-        health.get("cluster_name").map(drop).ok_or_else(|| self.client.http.unexpected(answer.status).into())
+        self.client.ping().await.map(drop)
     }
 
     async fn check(&self, pipeline: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
@@ -87,10 +89,9 @@ impl Writer for Elasticsearch {
         let indices = expected_targets(pipeline, &self.spec).into_iter().map(|target| index_name(&target));
         let names: Vec<_> = indices.flat_map(|index| [alias_of(&index), index]).collect();
         let request = self.client.request(Method::POST, &["_security", "user", "_has_privileges"]);
-        let answer =
-            self.client.send(request.json(&json!({"index": [{"names": names, "privileges": NEEDED}]}))).await?;
-        // Only Elasticsearch with security turned on can tell.
-        let held: Value = self.client.parse(&answer).unwrap_or_default();
+        let answer = self.client.send(request.json(&json!({"index": [{"names": names, "privileges": NEEDED}]}))).await;
+        // Only Elasticsearch with security turned on can tell. Amazon answers as it does to a wrong login.
+        let held: Value = answer.ok().and_then(|answer| serde_json::from_slice(&answer.body).ok()).unwrap_or_default();
         let lacks = |name: &&String| NEEDED.iter().any(|privilege| held["index"][name][privilege] == false);
         let lacking: Vec<_> = names.iter().filter(lacks).collect();
         let grant = json!({"names": lacking, "privileges": NEEDED});
@@ -104,7 +105,7 @@ impl Writer for Elasticsearch {
 #[async_trait]
 impl Targets for Elasticsearch {
     async fn inspect(&self, target: &Target) -> Result<TargetStatus, Failure> {
-        index::inspect(&self.client, target).await
+        index::inspect(&self.client, target, self.options(target)).await
     }
 
     async fn apply(&self, target: &Target, change: TargetChange<'_>) -> Result<Progress, Failure> {
@@ -131,8 +132,13 @@ impl Targets for Elasticsearch {
         Ok(aliases.filter_map(|alias| alias.strip_suffix(client::ALIAS_SUFFIX)).map(Into::into).collect())
     }
 
+    async fn info(&self, target: &Target) -> Result<TargetInfo, Failure> {
+        let forms = index::surveyed(&self.client, target, self.options(target)).await?.forms;
+        Ok(TargetInfo { forms, ..TargetInfo::default() })
+    }
+
     async fn review(&self, target: &Target) -> Result<Vec<String>, Failure> {
-        index::review(&self.client, target).await
+        Ok(index::surveyed(&self.client, target, self.options(target)).await?.notes)
     }
 
     async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {

@@ -12,8 +12,9 @@ use syncline_crds::Index;
 
 use super::{
     client::Client,
+    fields::existing_field,
     lifecycle::{self, SAVED_INTERVAL, remove_alias},
-    mapping,
+    mapping::survey,
 };
 use crate::sink::{Failure, Target, Tuning};
 
@@ -88,7 +89,7 @@ pub async fn tune(client: &Client, target: &Target, options: &Index, applies: bo
     }
 
     if applied.mappings != wanted.mappings {
-        let mut mappings = with_usual_fields(target, &applied.mappings, &wanted.mappings)?;
+        let mut mappings = with_usual_fields(target, live, &applied.mappings, &wanted.mappings)?;
         let own_meta = mappings.remove("_meta");
         let conflicts = conflicts("", &json!(mappings), &live["mappings"]);
         let (mut body, is_sent) = (json!(mappings), applies && !mappings.is_empty());
@@ -184,13 +185,15 @@ fn edited_settings(
 /// A column whose field the manifest no longer gives should have the usual one.
 fn with_usual_fields(
     target: &Target,
+    index: &Value,
     applied: &Map<String, Value>,
     wanted: &Map<String, Value>,
 ) -> Result<Map<String, Value>, Failure> {
     let (applied, mut mappings) = (json!(applied), wanted.clone());
-    let unlisted = mapping::missing_fields(target, &Value::Null)?.into_iter().filter(|(name, _)| {
-        mapping::existing_field(&applied, name).is_some() && mapping::existing_field(&json!(wanted), name).is_none()
-    });
+    let usual = survey(target, &json!({"settings": index["settings"]}), &Value::Null).usable()?.missing;
+    let unlisted = usual
+        .into_iter()
+        .filter(|(name, _)| existing_field(&applied, name).is_some() && existing_field(&json!(wanted), name).is_none());
     for (name, field) in unlisted {
         if let Value::Object(properties) = mappings.entry("properties").or_insert_with(|| json!({})) {
             properties.insert(name, field);
@@ -202,7 +205,7 @@ fn with_usual_fields(
 /// Each field or sub-field of `wanted`, with the one of that name in `live`.
 fn fields<'a>(wanted: &'a Value, live: &'a Value) -> impl Iterator<Item = (&'a String, &'a Value, Option<&'a Value>)> {
     let members = |kind: &str| wanted[kind].as_object().into_iter().flatten();
-    let properties = members("properties").map(|(name, field)| (name, field, mapping::existing_field(live, name)));
+    let properties = members("properties").map(|(name, field)| (name, field, existing_field(live, name)));
     properties.chain(members("fields").map(|(name, field)| (name, field, live["fields"].get(name))))
 }
 

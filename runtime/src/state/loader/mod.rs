@@ -1,5 +1,6 @@
 //! The entries that loaders write.
 
+mod field_form;
 mod follow_up;
 mod incarnations;
 mod leftover;
@@ -12,6 +13,6 @@ mod search;
 mod tenure;
 
 pub use self::{
-    follow_up::*, incarnations::*, leftover::*, pending_recopy::*, prepared::*, removal::*, requests::*, routed::*,
-    search::*, tenure::*,
+    field_form::*, follow_up::*, incarnations::*, leftover::*, pending_recopy::*, prepared::*, removal::*, requests::*,
+    routed::*, search::*, tenure::*,
 };

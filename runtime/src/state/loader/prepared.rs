@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::field_form::FieldForms;
 use crate::{model::Origin, state::Entry};
 
 /// The sink's target can take the origin's records up to this epoch. Those of later epochs wait.
@@ -59,6 +60,9 @@ impl Entry for Prepared {
 pub struct TargetInfo {
     /// The columns that its key has beside the row's.
     pub extra_key: Vec<String>,
+    /// The fields that take their column's values in another form than the usual one.
+    #[serde(skip_serializing_if = "FieldForms::is_empty")]
+    pub forms: FieldForms,
     /// Where it has columns of its owner's, the others.
     pub written_columns: Option<Vec<String>>,
     pub has_few_years: bool,
