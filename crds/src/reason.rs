@@ -86,7 +86,7 @@ reasons! {
         TransformFailed: OnceMended => "Mend those rows, which `syncline verify` lists, or the transform.",
         /// A table waits for another source's reader to follow a table that it [looks up](transforms.md#lookups).
         WaitingForDimension: WithBackoff => "If it lasts, see why that reader is not running.",
-        /// A lookup table has changed, so rows that look it up are read again.
+        /// A lookup table or a child table has changed, so the rows that use it are read again.
         DimensionChanged: WithBackoff,
         /// A copy has waited 30 seconds for an open transaction, or for `snapshot.replica` to catch up.
         CopyWaiting: WithBackoff => "End the transaction, or mend the replica.",
@@ -281,6 +281,8 @@ reasons! {
         /// The binlog [does not hold the changed rows](mysql.md#what-a-binlog-may-hold) in a form that Syncline can
         /// use.
         RowsNotInBinlog: Never => "If it recurs, look for a session that logs statements. The Event gives the cause.",
+        /// More [documents](documents.md) had changed than the reader can list.
+        TooManyChanges: Never,
         /// A default of the server has changed on which a [virtual column](mysql.md#virtual-columns) depends.
         ServerDefaultsChanged: Never,
         /// Someone altered a target, so it is mended and filled again.

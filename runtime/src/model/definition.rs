@@ -56,6 +56,12 @@ pub struct IndexPart {
 pub struct Cascade {
     pub constraint: String,
     pub parent: TableName,
+    /// The table that has the constraint: this one, or one on the way to it. It is not stored.
+    #[serde(skip)]
+    pub child: Option<TableName>,
+    /// Each of the constraint's columns, with the parent's. They are not stored.
+    #[serde(skip)]
+    pub columns: Vec<(String, String)>,
     pub on_delete: bool,
     pub on_update: bool,
     /// The indexes of the referenced columns among the parent's, while they are known.

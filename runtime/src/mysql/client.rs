@@ -86,6 +86,9 @@ fn run_on(connection: &mut Conn, server: &Server, job: &Job) -> Result<Product, 
     match &job.task {
         Task::Split { range, rows, count } => reading.split(range.clone(), *rows, *count).map(Product::Split),
         Task::Read(selection) => reading.read(selection).map(|chunk| Product::Chunk(chunk, None)),
+        Task::Trace { part, matching, most } => {
+            reading.trace(*part, matching, *most).map(|keys| Product::Chunk(keys, None))
+        }
         Task::Refresh { matching, rows } => {
             reading.read_matching(matching, *rows).map(|(chunk, end)| Product::Chunk(chunk, end))
         }

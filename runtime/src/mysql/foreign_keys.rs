@@ -66,7 +66,8 @@ pub(super) fn cascades(
                 .as_ref()
                 .filter(|_| is_direct)
                 .and_then(|referenced| link(&key, referenced, &parent_columns, schema));
-            cascades.push(Cascade { constraint: key.name, parent: key.parent, on_delete, on_update, referenced, link });
+            let (ForeignKey { name: constraint, parent, columns, .. }, child) = (key, Some(ancestor.table.clone()));
+            cascades.push(Cascade { constraint, parent, child, columns, on_delete, on_update, referenced, link });
         }
     }
     Ok(Ok(cascades))

@@ -114,9 +114,22 @@ pub trait Definitions {
 
 #[derive(Clone, Debug)]
 pub enum Task {
-    Split { range: KeyRange, rows: u64, count: usize },
+    Split {
+        range: KeyRange,
+        rows: u64,
+        count: usize,
+    },
     Read(Selection),
-    Refresh { matching: Matching, rows: u64 },
+    Refresh {
+        matching: Matching,
+        rows: u64,
+    },
+    /// Gives the keys of the documents that hold these rows of one part, and fails as overfull above `most`.
+    Trace {
+        part: usize,
+        matching: Matching,
+        most: usize,
+    },
 }
 
 pub struct Job {

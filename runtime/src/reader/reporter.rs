@@ -103,6 +103,11 @@ impl UnfinishedCopies {
     }
 }
 
+fn seconds_since(micros: u64) -> f64 {
+    let micros = host::now_micros().saturating_sub(micros);
+    if micros < CURRENT_WITHIN_MICROS { 0.0 } else { micros as f64 / 1e6 }
+}
+
 impl Reporter {
     pub fn new(counted_rows: u64) -> Self {
         let (current_as_of, waited_for_source, throttled, idle, rates, unmatched) = Default::default();
@@ -132,8 +137,7 @@ impl Reporter {
     }
 
     fn behind_seconds(&self) -> Option<f64> {
-        let micros = host::now_micros().saturating_sub(self.current_as_of?);
-        Some(if micros < CURRENT_WITHIN_MICROS { 0.0 } else { micros as f64 / 1e6 })
+        self.current_as_of.map(seconds_since)
     }
 
     pub fn is_behind(&self) -> bool {
@@ -169,7 +173,10 @@ impl Reporter {
         let counted_rows = std::mem::replace(&mut self.counted_rows, committed_rows);
         status.metrics.add_rows(source, u64::saturating_sub(committed_rows, counted_rows));
         let binlog_seconds_left = upstream.binlog_retention.map(|kept| kept.saturating_sub(behind_seconds as u64));
-        let behind_seconds = behind_seconds + upstream.seconds_behind as f64;
+        // A change is not delivered until its document has been read. A table that is left out is reported as such.
+        let waiting =
+            tables.values().filter(|table| !table.is_left_out()).filter_map(|table| table.backlog.since_micros());
+        let behind_seconds = waiting.map(seconds_since).fold(behind_seconds, f64::max) + upstream.seconds_behind as f64;
         status.metrics.set_behind(source, behind_seconds);
         status.metrics.set_running(source, true);
         self.unmatched.update(context, tables)?;

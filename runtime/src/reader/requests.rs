@@ -17,7 +17,7 @@ use crate::{
     model::TableName,
     state::{
         Barrier, CopyTask, Decoded, Done, Entry, HIGHEST_JUMP, LookupChange, RemovedSource, Request, Scope,
-        Subscription, watch_id,
+        Subscription, cached_lookups, watch_id,
     },
 };
 
@@ -137,7 +137,7 @@ fn take_lookup_change(
     let LookupChange { source, watch, keys, passed, .. } = change;
     let (own, capture) = (&context.spec.name, context.capture);
     let is_watched = |lookup: &&Lookup| lookup.source.as_ref().unwrap_or(own) == source && watch_id(lookup) == *watch;
-    let lookups_of = |name| capture.entry(name).into_iter().flat_map(|entry| &entry.lookups).filter(is_watched);
+    let lookups_of = |name| capture.entry(name).into_iter().flat_map(cached_lookups).filter(is_watched);
     let users = Vec::from_iter(tables.keys().flat_map(|name| lookups_of(name).map(|lookup| (name.clone(), lookup))));
     let has_room = |name: &TableName| {
         let times = users.iter().filter(|(user, _)| user == name).count();

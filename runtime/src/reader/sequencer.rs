@@ -29,7 +29,7 @@ use super::{
         statements::{self, Statements},
     },
     upstream::Upstream,
-    watches::{Cascades, Watches, cascades},
+    watches::{Cascades, Documents, Watches, cascades, documents},
 };
 use crate::{
     host,
@@ -55,6 +55,7 @@ pub struct Sequencer<'a> {
     copier: Copier,
     cascades: Cascades,
     watches: Watches,
+    documents: Documents,
     requests: Requests,
     statements: Statements,
     upstream: Upstream,
@@ -91,17 +92,22 @@ impl<'a> Sequencer<'a> {
         manifest::follow_tables(&mut context, &mut tables, gap.is_some())?;
         manifest::follow_sinks(&mut context, &mut tables, is_new_topic)?;
         manifest::take_recopies(&mut context, &mut tables)?;
-        watches.note_defaults(opening::follow_defaults(&mut context, &mut tables)?);
+        let (changed_defaults, mut documents) =
+            (opening::follow_defaults(&mut context, &mut tables)?, Documents::default());
+        watches.note_defaults(changed_defaults);
+        documents.follow_shapes(&mut context, &mut tables)?;
+        documents.note_defaults(&context, &mut tables, changed_defaults);
 
         let (now, (requests, upstream, renderer, events)) = (host::now(), Default::default());
         let mut sequencer = Self {
             cascades: Cascades::of(&tables),
             pruner: Pruner::default(),
-            copier: Copier::new(jobs, &context.capture.0.copies),
+            copier: Copier::new(jobs, context.capture.0),
             reporter: Reporter::new(context.publisher.rows()),
             context,
             tables,
             watches,
+            documents,
             requests,
             statements: Statements::default(),
             upstream,
@@ -207,7 +213,7 @@ impl<'a> Sequencer<'a> {
             }
             Item::Unlogged { databases, named, cause } => {
                 let unlogged = self.narrow(databases.map_or(Unlogged::Anywhere, Unlogged::InDatabases), named)?;
-                self.take_unlogged(&unlogged, cause);
+                self.take_unlogged(&unlogged, cause)?;
             }
             Item::Prepared { xid, undecided } => drop(cursor.checkpoint.undecided.insert(xid, undecided)),
             Item::Decided { xid } => drop(cursor.checkpoint.undecided.remove(&xid)),
@@ -223,12 +229,16 @@ impl<'a> Sequencer<'a> {
     }
 
     fn take_ddl(&mut self, effects: &[Effect]) -> Result<(), Problem> {
-        let is_followed = |name| self.context.capture.entry(name).is_some() || self.cascades.has_parent(name);
+        self.documents.follow_shapes(&mut self.context, &mut self.tables)?;
+        let is_followed = |name| {
+            self.context.capture.entry(name).is_some() || self.cascades.has_parent(name) || self.documents.follows(name)
+        };
         // Reading ahead may take longer than a Kafka transaction can stay open.
         self.commit_if(effects.iter().any(|effect| effect.table().is_none_or(is_followed)))?;
         for effect in effects {
             self.watches.note_ddl(&mut self.context, effect)?;
             ddl::apply(&mut self.context, &mut self.tables, effect)?;
+            self.documents.note_ddl(&mut self.context, &mut self.tables, effect)?;
             for child in self.cascades.children_touched_by(effect) {
                 self.tables.refresh(&mut self.context, &child, false)?;
                 self.cascades.update(&self.tables, Some(&child));
@@ -247,15 +257,19 @@ impl<'a> Sequencer<'a> {
         Ok(self.statements.narrow(&self.tables, bound, &named))
     }
 
-    fn take_unlogged(&mut self, unlogged: &Unlogged, cause: &str) {
+    fn take_unlogged(&mut self, unlogged: &Unlogged, cause: &str) -> Result<(), Problem> {
         self.watches.note_unlogged(unlogged);
         statements::recopy(&self.context, &mut self.tables, unlogged, cause);
+        self.documents.follow_shapes(&mut self.context, &mut self.tables)?;
+        self.documents.note_unlogged(&self.context, &mut self.tables, unlogged, cause);
+        Ok(())
     }
 
     fn take_rows(&mut self, event: &RowsEvent, doubted: SessionSettings, later: &[Event]) -> Result<(), Problem> {
         let name = &event.map.table;
         self.cascades.follow(&self.context, &mut self.tables, event)?;
         self.watches.note_rows(&mut self.context, event)?;
+        self.documents.note_rows(&mut self.context, &mut self.tables, event)?;
         if !self.tables.contains_key(name) {
             if self.tables.ignores(self.context.capture, name) {
                 return Ok(());
@@ -281,6 +295,10 @@ impl<'a> Sequencer<'a> {
             });
             return Ok(());
         };
+        if self.tables.get(name).is_some_and(|table| table.document().is_some()) {
+            let table = self.tables.get_mut(name).expect("it was just found");
+            return documents::note_own_rows(&self.context, table, event, &mapping, dependence);
+        }
         let mut in_hand =
             EventInHand { event, mapping: &mapping, doubted: dependence.among(doubted), later, rows_done: 0 };
         self.write_in_turns(name, None, |renderer, context, transforms, table, until| {
@@ -342,7 +360,10 @@ impl<'a> Sequencer<'a> {
     fn look_upstream(&mut self) -> Result<(), Problem> {
         let logged_again = self.upstream.look(&mut self.context, &self.tables)?;
         if !logged_again.is_empty() {
-            self.take_unlogged(&Unlogged::InDatabases(logged_again), "MySQL left changes out of its binlog for a time");
+            self.take_unlogged(
+                &Unlogged::InDatabases(logged_again),
+                "MySQL left changes out of its binlog for a time",
+            )?;
         }
         Ok(())
     }
@@ -390,7 +411,7 @@ impl<'a> Sequencer<'a> {
 
     fn commit_due(&self) -> Option<Instant> {
         let is_streaming = || self.context.cursor.transaction.is_some() || self.reporter.is_behind();
-        let load = if self.copier.is_busy() {
+        let load = if self.copier.is_copying() {
             Load::Copying
         } else if is_streaming() {
             Load::Streaming
@@ -405,7 +426,7 @@ impl<'a> Sequencer<'a> {
             return Duration::ZERO;
         }
         let left = |due: Instant| due.saturating_duration_since(host::now());
-        self.commit_due().into_iter().chain(self.copier.throttled_until()).map(left).fold(HOUSEKEEPING, Duration::min)
+        self.commit_due().into_iter().chain(self.copier.wake_at()).map(left).fold(HOUSEKEEPING, Duration::min)
     }
 
     fn is_transaction_old(&self) -> bool {

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use syncline_crds::report::{Problem, Reason};
 
-use super::database::{CHILD, DATABASE, Database, FakeTable, LINK, PARENT, Values};
+use super::{
+    database::{CHILD, DATABASE, Database, FakeTable, LINK, PARENT, Values},
+    documents::Parts,
+};
 use crate::{
     model::*,
     mysql::{
-        Job, Product, Task,
+        Job, JobFailure, Product, Task,
         binlog::{
             rows::{Operation, RowsEvent},
             table_map::RawMap,
@@ -32,6 +35,8 @@ pub fn found(database: &Database, name: &str) -> Found {
     let cascade = (database.cascades && name == CHILD).then(|| Cascade {
         constraint: "fk".into(),
         parent: TableName::new(DATABASE, PARENT),
+        child: Some(TableName::new(DATABASE, CHILD)),
+        columns: vec![(table.columns[LINK].clone(), "id".into())],
         on_delete: true,
         on_update: false,
         referenced: Some(vec![0]),
@@ -54,11 +59,12 @@ pub fn rows_event(
     columns: &[String],
     change: Operation,
     rows: &[Vec<Values>],
+    is_minimal: bool,
 ) -> RowsEvent {
     let counted = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
-    let bitmap = |is_set: &dyn Fn(usize) -> bool| -> Vec<u8> {
-        let byte = |at| (0..8).filter(|bit| at + bit < columns.len() && is_set(at + bit)).map(|bit| 1 << bit).sum();
-        (0..columns.len()).step_by(8).map(byte).collect()
+    let bitmap = |count: usize, is_set: &dyn Fn(usize) -> bool| -> Vec<u8> {
+        let byte = |at| (0..8).filter(|bit| at + bit < count && is_set(at + bit)).map(|bit| 1 << bit).sum();
+        (0..count).step_by(8).map(byte).collect()
     };
     let (width, int) = (columns.len() as u8, 3);
     let mut map = [
@@ -68,17 +74,25 @@ pub fn rows_event(
         vec![0, width],
         vec![int; columns.len()],
         vec![0],
-        bitmap(&|column| column > 0),
+        bitmap(columns.len(), &|column| column > 0),
     ]
     .concat();
     if database.has_full_metadata {
         let names: Vec<_> = columns.iter().flat_map(|name| counted(name)).collect();
         map.extend([vec![4, names.len() as u8], names, vec![8, 1, 0]].concat());
     }
-    let mut body = [vec![0, 0, 0, 0, 0, 0, 1, 0, width], bitmap(&|_| true).repeat(rows[0].len())].concat();
-    for image in rows.iter().flatten() {
-        body.extend(bitmap(&|column| image[column].is_none()));
-        body.extend(image.iter().flatten().flat_map(|value| value.to_le_bytes()));
+    let is_logged = |image: usize, column: usize| match (image, &rows[0][..]) {
+        _ if !is_minimal || change == Operation::Insert => true,
+        (1, [before, after]) => before[column] != after[column],
+        _ => column == 0,
+    };
+    let mut body = vec![0, 0, 0, 0, 0, 0, 1, 0, width];
+    body.extend((0..rows[0].len()).flat_map(|image| bitmap(columns.len(), &|column| is_logged(image, column))));
+    for (image, values) in rows.iter().flat_map(|images| images.iter().enumerate()) {
+        let logged =
+            Vec::from_iter((0..columns.len()).filter(|column| is_logged(image, *column)).map(|column| values[column]));
+        body.extend(bitmap(logged.len(), &|place| logged[place].is_none()));
+        body.extend(logged.iter().flatten().flat_map(|value| value.to_le_bytes()));
     }
     RowsEvent {
         map: Arc::new(RawMap { table: TableName::new(DATABASE, name), body: map }),
@@ -126,11 +140,20 @@ fn within<'a>(table: &'a FakeTable, range: &KeyRange) -> impl Iterator<Item = &'
     table.rows.iter().filter(move |(id, _)| after < **id && **id <= through).map(|(_, row)| row)
 }
 
-pub fn run(database: &Database, Job { task, selector, .. }: &Job) -> Option<Product> {
+pub fn run(database: &Database, job: &Job) -> Result<Product, JobFailure> {
+    let Task::Trace { part, matching, most } = &job.task else { return read(database, job).ok_or(JobFailure::Misfit) };
+    let parts = Parts::open(database, &job.selector).ok_or(JobFailure::Misfit)?;
+    parts.trace(*part, matching, *most).map(|keys| Product::Chunk(keys, None))
+}
+
+fn read(database: &Database, Job { task, selector, .. }: &Job) -> Option<Product> {
     let table = database.visible_table(&selector.table.table)?;
-    let select =
-        |rows: &mut dyn Iterator<Item = &Values>| select(&table, &selector.definition.schema, &selector.layout, rows);
+    let select = |rows: &mut dyn Iterator<Item = &Values>| match selector.document {
+        Some(_) => Some(Parts::open(database, selector)?.read(rows)),
+        None => select(&table, &selector.definition.schema, &selector.layout, rows),
+    };
     Some(match task {
+        Task::Trace { .. } => unreachable!("it reads no rows"),
         Task::Split { range, rows, count } => {
             let (mut range, mut split) = (range.clone(), Split::default());
             split.estimated_rows = range.through.is_none().then_some(table.rows.len() as u64);

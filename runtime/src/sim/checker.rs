@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::answers::ids;
 use super::{
     broker::{Broker, Fate, LogEntry},
-    database::{CHILD, DATABASE},
+    database::{CHILD, DATABASE, PARENT},
+    documents::{self, cells_of},
     plan::Plan,
     store::{Cells, FakeRow, REFUSED},
     world::World,
@@ -15,7 +18,7 @@ use crate::state::{Current, FollowUp, Need, PendingRecopy, Prepared, Subscriptio
 
 #[derive(Deserialize)]
 struct Parsed {
-    after: Option<Cells>,
+    after: Option<Value>,
     source: ParsedSource,
     syncline: ParsedStamp,
 }
@@ -41,7 +44,10 @@ pub struct Checker {
     deletes: BTreeMap<String, u64>,
     /// By sink, topic and partition, the offset up to which it has been checked.
     checked: BTreeMap<(String, String, i32), usize>,
+    /// By a document's key, the first transaction after which the source may have been as its last record says.
+    states: BTreeMap<String, usize>,
     pub records: u64,
+    pub documents: u64,
 }
 
 fn parse(entry: &LogEntry) -> Parsed {
@@ -63,6 +69,9 @@ impl Checker {
         let mut broker = world.kafka.broker.lock();
         for entry in std::mem::take(&mut broker.news) {
             self.check_order(&world.plan, &entry);
+            if world.plan.has_documents {
+                self.check_document(world, &entry);
+            }
         }
         let Some(topic) = &broker.data else { return };
         for (sink, group) in world.kafka.groups.lock().iter_mut().filter(|(_, group)| group.has_news) {
@@ -93,13 +102,34 @@ impl Checker {
         }
     }
 
+    /// A document is a state that the source had between two transactions, and no earlier one than its last.
+    fn check_document(&mut self, world: &World, entry: &LogEntry) {
+        let (Parsed { after, source, .. }, key) = (parse(entry), entry.key.to_string());
+        if source.table != PARENT {
+            return;
+        }
+        let (database, id) = (world.sources[&source.name].database.lock(), ids(std::slice::from_ref(&key))[0]);
+        let (cells, last) = (after.as_ref().map(cells_of), self.states.entry(key).or_default());
+        let is_state = |count: &usize| {
+            let tables = &database.binlog[*count].tables;
+            match cells {
+                Some(_) => documents::expected(tables, id) == cells,
+                None => tables.get(PARENT).is_some_and(|customers| !customers.rows.contains_key(&id)),
+            }
+        };
+        let from = if world.plan.at_least_once { 0 } else { *last };
+        let found = (from..database.visible()).find(is_state);
+        *last = found.unwrap_or_else(|| panic!("the source has had no such {} since {from}: {after:?}", entry.key));
+        self.documents += 1;
+    }
+
     fn check_order(&mut self, plan: &Plan, entry: &LogEntry) {
         let (Parsed { after, syncline: ParsedStamp { version, .. }, .. }, key) = (parse(entry), &entry.key);
         tracing::debug!("record {key} {}", String::from_utf8_lossy(entry.value.as_deref().unwrap_or_default()));
         let (last_version, last_stamp) = self.keys.entry(key.to_string()).or_default();
         assert!(version > *last_version, "the version of {key} does not rise: {version} follows {last_version}");
         self.deletes.extend(after.is_none().then(|| (key.to_string(), version)));
-        let stamp = after.and_then(|cells| cells["stamp"]).unwrap_or(*last_stamp);
+        let stamp = after.and_then(|row| row["stamp"].as_i64()).unwrap_or(*last_stamp);
         assert!(stamp >= *last_stamp || plan.at_least_once, "{key} goes back in time, from {last_stamp} to {stamp}");
         (*last_version, *last_stamp, self.records) = (version, stamp, self.records + 1);
     }

@@ -41,6 +41,7 @@ pub struct Commit {
     pub events: Vec<Logged>,
     pub micros: u64,
     pub tables: Snapshot,
+    pub has_minimal_images: bool,
     visible_at: u64,
 }
 
@@ -52,6 +53,8 @@ pub struct Database {
     pub cascades: bool,
     /// An id is in one shard at a time, so writing it to one takes it out of the other.
     pub moves_between_shards: bool,
+    /// An image has only the key, or only what has changed.
+    pub logs_minimal_images: bool,
     /// The user may see triggers.
     pub shows_triggers: bool,
     /// With all that is logged.
@@ -70,6 +73,8 @@ pub struct Database {
     pub selects: u64,
     /// How long the SELECT of a lookup takes.
     pub lookup_time: Duration,
+    /// How long a job's rows take to arrive.
+    pub read_time: Duration,
 }
 
 impl Database {
@@ -135,7 +140,13 @@ impl Database {
     pub fn commit(&mut self, delay: u64) {
         let visible_at = self.binlog.last().map_or(0, |last| last.visible_at).max(micros() + delay);
         let (events, tables) = (std::mem::take(&mut self.open), self.tables.clone());
-        self.binlog.push(Commit { events, micros: host::now_micros(), tables, visible_at });
+        self.binlog.push(Commit {
+            events,
+            micros: host::now_micros(),
+            tables,
+            has_minimal_images: self.logs_minimal_images,
+            visible_at,
+        });
         self.waiting.drain(..).for_each(Waker::wake);
     }
 

@@ -8,6 +8,7 @@ mod broker;
 mod checker;
 mod consumer;
 mod database;
+mod documents;
 mod group;
 mod kafka;
 mod network;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     database::{CHILD, DATABASE, Database, PARENT},
+    documents,
     network::chance,
     store::Cells,
 };
@@ -50,6 +51,8 @@ pub struct Plan {
     pub divides: bool,
     /// Where a store has ids, those of the shards do not say which shard a row is from.
     pub shares_ids: bool,
+    /// Customers hold their orders, and more.
+    pub has_documents: bool,
     pub excluded: Option<&'static str>,
     pub copies: Option<Value>,
     pub recopies: Vec<Value>,
@@ -108,6 +111,7 @@ impl Plan {
             looks_up,
             hidden_tier: (looks_up && chance(0.5)).then_some(0),
             divides: chance(0.25),
+            has_documents: chance(0.4),
             shares_ids: !has_two_sources && chance(0.4),
             copies: chance(0.3).then(|| {
                 let window = json!({"schedule": "* * * * *", "duration": "40s", "aboveRows": 6});
@@ -157,9 +161,14 @@ impl Plan {
                 json!({"computed": [{"name": "share", "type": "bigint", "expression": "100 / row.amount"}]});
         }
         let exclude = Vec::from_iter(self.excluded.map(|name| format!("{DATABASE}.{name}")));
+        let others = [
+            orders,
+            json!({"from": "shop.items_*", "to": "shop_items", "exclude": exclude}),
+            json!({"from": "shop.*", "exclude": ["shop.items_*"]}),
+        ];
         let spec = json!({
             "sources": Vec::from_iter(self.sources.iter().map(source)),
-            "tables": [orders, {"from": "shop.items_*", "to": "shop_items", "exclude": exclude}, {"from": "shop.*", "exclude": ["shop.items_*"]}],
+            "tables": Vec::from_iter(self.has_documents.then(documents::entry).into_iter().chain(others)),
             "kafka": {"bootstrapServers": ["kafka"], "partitions": self.partitions, "delivery": if self.at_least_once { "AtLeastOnce" } else { "ExactlyOnce" }},
             "sinks": Vec::from_iter(self.sinks.iter().map(sink)),
             "schemaChanges": self.schema_changes,
@@ -187,6 +196,9 @@ impl Plan {
             let mut cells: Cells =
                 table.columns.iter().cloned().zip(values.iter().map(|value| value.map(i64::from))).collect();
             let (id, mut target) = (cells["id"]?, target_of(name));
+            if name == PARENT && self.has_documents {
+                return Some((id, (target, documents::expected(&database.tables, id as i32))));
+            }
             if name == CHILD {
                 let tier = database.tables[PARENT]
                     .rows

@@ -84,11 +84,13 @@ pub fn simulate(seed: u64) -> Tally {
     let (mut run, mut events) = (Run::new(World::new(plan, || storm::database(shares_ids))), 0);
     let (faults, fault_share) = (storm::choose_faults(), fastrand::f64() / 2.0);
     let (ddl_share, logs_statements) = ([0.0, 0.02, 0.1][fastrand::usize(..3)], chance(0.2));
+    let minimal_share = if run.world.plan.has_documents && chance(0.3) { 0.1 } else { 0.0 };
     run.world.reconcile(1.0);
     while micros() < STORM.as_micros() as u64 {
         run.pass(up_to(Duration::from_millis(if chance(0.7) { 50 } else { 1000 })));
         let world = &mut run.world;
         let mut database = fastrand::choice(world.sources.values()).unwrap().database.lock();
+        database.logs_minimal_images = chance(minimal_share);
         if chance(ddl_share) {
             storm::run_ddl(&mut database)
         } else {

@@ -109,16 +109,20 @@ impl FakeMysql {
         };
         let gtid = database.uses_gtids.then(|| Gtid::new(SERVER, "", count as u64 + 1));
         let opening = Opening { gtid, committed_micros: commit.micros, original_micros: commit.micros };
-        let events = commit.events.iter().map(|event| match event {
+        let is_minimal = commit.has_minimal_images;
+        let events = commit.events.iter().flat_map(|event| match event {
             Logged::Rows(name, columns, change, rows) => {
-                Item::Rows(rows_event(&database, name, columns, *change, rows), Default::default())
+                // The rows of one event all have the same columns.
+                let events = rows.chunks(if is_minimal { 1 } else { rows.len() });
+                let event = |rows| rows_event(&database, name, columns, *change, rows, is_minimal);
+                events.map(|rows| Item::Rows(event(rows), Default::default())).collect()
             }
-            Logged::Ddl(sql) => Item::Ddl { effects: effects(sql), end: file(count + 1) },
-            Logged::Statement(sql) => Item::Unlogged {
+            Logged::Ddl(sql) => vec![Item::Ddl { effects: effects(sql), end: file(count + 1) }],
+            Logged::Statement(sql) => vec![Item::Unlogged {
                 databases: Some(vec![DATABASE.into()]),
                 named: ddl::named_tables(sql, &session()),
                 cause: "a statement was logged",
-            },
+            }],
         });
         let (begin, end) = (Item::Begin { opening, start: file(count) }, Item::Commit { end: file(count + 1) });
         Ok(Some([begin].into_iter().chain(events).chain([end]).collect()))
@@ -224,9 +228,13 @@ impl Source for FakeSource {
             let product = run(database, &job);
             database.selects += 1;
             database.rows_read +=
-                if let Some(Product::Chunk(chunk, _)) = &product { chunk.rows().count() as u64 } else { 0 };
-            Ok(product.ok_or(JobFailure::Misfit))
+                if let Ok(Product::Chunk(chunk, _)) = &product { chunk.rows().count() as u64 } else { 0 };
+            Ok(product)
         });
+        let read_time = self.mysql.database.lock().read_time;
+        if !read_time.is_zero() {
+            sleep(read_time);
+        }
         let result = result.unwrap_or_else(|problem| {
             Err(if fastrand::bool() { JobFailure::Other(problem) } else { JobFailure::Busy })
         });

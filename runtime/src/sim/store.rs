@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use syncline_crds::report::Reason;
 
 use super::{
+    documents::cells_of,
     network::{Network, chance},
     scheduler::{self, after, micros, sleep},
 };
@@ -112,7 +113,7 @@ impl Encoder for FakeEncoder {
         let (id, key, cells) = (
             id_of(row.id, row.key),
             id_of(None, row.key),
-            row.after.map(|after| serde_json::from_slice(after).unwrap()),
+            row.after.map(|after| cells_of(&serde_json::from_slice(after).unwrap())),
         );
         serde_json::to_writer(body, &FakeRow { id, key, origin: self.0.clone(), version: row.version, cells }).unwrap();
         Ok(0)

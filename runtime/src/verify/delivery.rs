@@ -18,8 +18,8 @@ use crate::{
     mysql::LookupServers,
     ports::{Kafka, Lookups, StateStore},
     state::{
-        Barrier, Checkpoint, Concern, Done, Entry, Epoch, FollowUp, LookupChange, Need, PendingRecopy, Presence,
-        Removal, Request, RoutedTarget, Subscription, TableReads, TableState, WantedTarget,
+        BacklogPage, Barrier, Checkpoint, Concern, Done, Entry, Epoch, FollowUp, LookupChange, Need, PendingRecopy,
+        Presence, Removal, Request, RoutedTarget, Subscription, TableReads, TableState, WantedTarget,
     },
 };
 
@@ -97,6 +97,11 @@ impl<'a> Delivery<'a> {
             let has_keys = reads.has_listed_keys() && Instant::now() < keys_deadline;
             Ok(reads.copy.is_none() && reads.refreshes.is_empty() && reads.cascaded.is_empty() && !has_keys)
         })?;
+        // A page of changed rows leads to a page of documents.
+        for _ in 0..2 {
+            self.state.sync()?;
+            self.until_gone::<BacklogPage>(deadline, &format!("{origin}/"), |page| page.origin == *origin)?;
+        }
         self.state.sync()?;
         let Checkpoint { place, version, .. } = self.checkpoint(&origin.source)?;
         self.until(deadline, "the sink's loaders to catch up", || {

@@ -53,6 +53,10 @@ impl RowPlan {
         })
     }
 
+    pub fn value(&self, out: &mut Vec<u8>, column: usize, field: Field<'_>) -> Result<(), NotInBinlog> {
+        self.columns[column].write(out, field, None)
+    }
+
     /// Appends the row in `image`, whose JSON edits apply to `earlier`.
     pub fn row(&self, out: &mut Vec<u8>, image: &[Field<'_>], earlier: &[Field<'_>]) -> Result<(), NotInBinlog> {
         self.layout.row(out, |out, column| self.columns[column].write(out, image[column], earlier.get(column)))

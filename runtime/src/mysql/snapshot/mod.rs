@@ -8,6 +8,7 @@ mod key_value;
 mod read;
 mod rows;
 mod select;
+mod trace;
 pub mod virtual_columns;
 mod visibility;
 

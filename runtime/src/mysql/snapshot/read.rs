@@ -7,6 +7,7 @@ use mysql::{Conn, prelude::Queryable};
 use super::{
     Selector, documents,
     rows::{ReadFailure, bounds, for_each_row, render_row, uncommitted},
+    trace,
     virtual_columns::{self, Overrides},
     visibility,
 };
@@ -38,7 +39,7 @@ pub enum Selection {
 impl Reading<'_> {
     /// A table whose virtual columns depend on the session is read under the server's defaults. A document's tables
     /// share statements, and so their session.
-    fn settle_session(&mut self) -> Result<(), ReadFailure> {
+    pub(super) fn settle_session(&mut self) -> Result<(), ReadFailure> {
         let Selector { overrides, table, definition, parts, .. } = self.selector;
         if overrides.get().is_none() {
             let tables = [table].into_iter().chain(parts.iter().skip(1).map(|part| &part.table));
@@ -99,12 +100,21 @@ impl Reading<'_> {
         })
     }
 
-    fn read_where(&mut self, condition: &str) -> Result<Chunk, ReadFailure> {
+    /// Waits until a SELECT sees what the reader had passed. `await_locks` is for a server that has no other sign of that.
+    pub(super) fn await_visible(
+        &mut self,
+        await_locks: impl FnOnce(&mut Conn) -> Result<(), ReadFailure>,
+    ) -> Result<(), ReadFailure> {
         match self.passed {
-            Some(passed) => visibility::await_gtids(self.connection, passed)?,
-            None if self.server.only_applies => visibility::await_applier(self.connection)?,
-            None => visibility::await_row_locks(self.connection, self.selector, condition)?,
+            Some(passed) => visibility::await_gtids(self.connection, passed),
+            None if self.server.only_applies => visibility::await_applier(self.connection),
+            None => await_locks(self.connection),
         }
+    }
+
+    fn read_where(&mut self, condition: &str) -> Result<Chunk, ReadFailure> {
+        let selector = self.selector;
+        self.await_visible(|connection| trace::await_row_locks(connection, selector, condition))?;
         // Room that is never written to costs nothing, and growing would copy the rows.
         self.read_into(Chunk::with_capacity(2 * Chunk::BYTES), condition)
     }

@@ -7,11 +7,13 @@ use std::{
 
 use syncline_crds::report::Reason;
 
+use super::documents;
 use crate::{
     host,
     mysql::{Job, JobOutcome, Product, Task, snapshot::Selection},
     reader::{context::ReaderContext, publisher::Publisher, status::set_problem, tables::CapturedTable},
     record::{Chunk, Provenance, Reread},
+    state::Lane,
     transform::{Fault, TransformContext},
 };
 
@@ -35,7 +37,7 @@ pub fn write(
     until: Instant,
 ) -> Result<bool, Fault> {
     let Ok(Product::Chunk(chunk, end)) = result else { return Ok(true) };
-    if !table.window.is_running(job.id) {
+    if !table.window.is_running(job.id) || matches!(job.task, Task::Trace { .. }) {
         return Ok(true);
     }
     let (reread, task) = match job.task {
@@ -54,6 +56,12 @@ pub fn write(
         reread,
     };
     context.publisher.set_provenance(&provenance, &table.state.layouts);
+    if reread == Some(Reread::Lookup) && job.selector.document.is_some() {
+        // Only the job for listed keys may write a changed document, or two jobs could write it out of order.
+        documents::list_keys(context, table, &Lane::Refreshed, chunk, host::now_micros());
+        table.reads.edit().refreshes.advance(end.clone());
+        return Ok(true);
+    }
     if !write_rows(&mut context.publisher, transforms, table, (job, chunk), progress, reread, until)? {
         return Ok(false);
     }

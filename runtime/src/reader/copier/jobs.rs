@@ -10,13 +10,14 @@ use std::{
 };
 
 use syncline_crds::{
-    Copies,
+    SyncPipelineSpec,
     report::{Problem, Reason},
 };
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     announcer::Announcer,
+    documents::{self, DocumentJobs},
     gate::Gate,
     schedule::{self, Backlog},
 };
@@ -56,11 +57,13 @@ pub struct Copier {
     pub copied_rows: u64,
     pub gate: Gate,
     announcer: Announcer,
+    /// `None` if the manifest has no documents.
+    documents: Option<DocumentJobs>,
 }
 
 impl Copier {
-    pub fn new(workers: UnboundedSender<Job>, limits: &Copies) -> Self {
-        let (gate, announcer) = (Gate::new(limits.clone()), Announcer::default());
+    pub fn new(workers: UnboundedSender<Job>, spec: &SyncPipelineSpec) -> Self {
+        let (gate, announcer) = (Gate::new(spec.copies.clone()), Announcer::default());
         let (outstanding, held, next_read, is_throttled, busy_since, idle_since, copied_rows) = Default::default();
         Self {
             workers,
@@ -73,11 +76,22 @@ impl Copier {
             copied_rows,
             gate,
             announcer,
+            documents: spec.tables.iter().any(|entry| entry.is_document()).then(DocumentJobs::default),
         }
     }
 
     pub fn is_busy(&self) -> bool {
         self.outstanding > 0
+    }
+
+    /// Whether more than changed documents are being read, which are not worth putting a commit off for.
+    pub fn is_copying(&self) -> bool {
+        self.outstanding as usize > self.documents.as_ref().map_or(0, |documents| documents.outstanding.len())
+    }
+
+    /// When a job comes due that waits for nothing but the clock.
+    pub fn wake_at(&self) -> Option<Instant> {
+        self.throttled_until().into_iter().chain(self.documents.as_ref().and_then(|documents| documents.wake_at)).min()
     }
 
     pub fn throttled_until(&self) -> Option<Instant> {
@@ -86,6 +100,7 @@ impl Copier {
 
     pub fn give_out_jobs(&mut self, context: &mut ReaderContext<'_>, tables: &mut Tables) -> Result<(), Problem> {
         let (settings, status, now) = (&context.spec.snapshot, context.status, host::now());
+        self.give_out_document_jobs(context, tables)?;
         let was_idle = self.idle_since.is_some_and(|since| now - since < Duration::from_millis(20));
         if was_idle || context.cursor.read_to.is_none() {
             return Ok(());
@@ -94,8 +109,7 @@ impl Copier {
         // The ones beyond the workers' number keep them busy while a chunk is being written.
         while self.outstanding < settings.parallelism + 2 {
             tables.update_lists();
-            let backlog =
-                || Backlog { topic: status.report.lock().topic.clone(), copied: *status.copied_since_lag.lock() };
+            let backlog = || Backlog::of(status);
             let Some((name, task)) = schedule::next_task(tables, &self.gate, context.capture, settings, backlog, now)
             else {
                 self.idle_since = Some(now);
@@ -103,29 +117,59 @@ impl Copier {
             };
             self.is_throttled = self.next_read.is_some_and(|at| now < at);
             let Some(table) = tables.get_mut(&name).filter(|_| !self.is_throttled) else { break };
-            if let (None, Some(definition)) = (&table.selector, table.definition()) {
-                let charsets = context.source.catalog().charsets(definition)?;
-                table.selector = Selector::new(&table.state.origin, definition.clone(), charsets).map(Arc::new);
+            if self.give_out(context, table, task)?.is_none() {
+                break;
             }
-            let Some(selector) = table.selector.clone() else { break };
-            if matches!(task, Task::Split { .. })
-                && table.reads.copy.as_ref().is_some_and(|copy| copy.started.is_none())
-            {
-                table.copy_took = Duration::ZERO;
-                table
-                    .reads
-                    .edit()
-                    .copy
-                    .iter_mut()
-                    .for_each(|copy| copy.started = Some(context.publisher.reserve_version()));
-            }
-            let id = context.publisher.reserve_version();
-            table.window.begin(id, task.clone());
-            self.outstanding += 1;
-            // With no worker left, the sequencer is about to learn why from its queue.
-            let _ = self.workers.send(Job { id, task, selector, passed: context.cursor.passed_gtids() });
         }
         Ok(())
+    }
+
+    /// They stand for fresh changes, so no cap on copies holds them. They leave one place free, so that a copy ends.
+    fn give_out_document_jobs(&mut self, context: &mut ReaderContext<'_>, tables: &mut Tables) -> Result<(), Problem> {
+        let parallelism = context.spec.snapshot.parallelism;
+        while let Some(documents) = self.documents.as_mut().filter(|_| context.cursor.read_to.is_some()) {
+            documents.wake_at = None;
+            if self.outstanding >= parallelism + 2 || documents.outstanding.len() > parallelism as usize {
+                break;
+            }
+            let Some((name, task)) = documents.next_task(context, tables) else { break };
+            let Some(table) = tables.get_mut(&name) else { break };
+            let Some(id) = self.give_out(context, table, task)? else { break };
+            self.documents.iter_mut().for_each(|documents| documents.outstanding.push(id));
+        }
+        Ok(())
+    }
+
+    /// Gives the job's id, or `None` if the table can't be read by its present definition.
+    fn give_out(
+        &mut self,
+        context: &mut ReaderContext<'_>,
+        table: &mut CapturedTable,
+        task: Task,
+    ) -> Result<Option<u64>, Problem> {
+        if let (None, Some(definition)) = (&table.selector, table.definition()) {
+            let (origin, catalog) = (&table.state.origin, context.source.catalog());
+            let selector =
+                match (Selector::new(origin, definition.clone(), catalog.charsets(definition)?), table.document()) {
+                    (Some(selector), Some(document)) => {
+                        Some(selector.with_document(&origin.source, document.clone(), |part| catalog.charsets(part))?)
+                    }
+                    (selector, _) => selector,
+                };
+            table.selector = selector.map(Arc::new);
+        }
+        let Some(selector) = table.selector.clone() else { return Ok(None) };
+        if matches!(task, Task::Split { .. }) && table.reads.copy.as_ref().is_some_and(|copy| copy.started.is_none()) {
+            table.copy_took = Duration::ZERO;
+            let started = Some(context.publisher.reserve_version());
+            table.reads.edit().copy.iter_mut().for_each(|copy| copy.started = started);
+        }
+        let id = context.publisher.reserve_version();
+        table.window.begin(id, task.clone());
+        self.outstanding += 1;
+        // With no worker left, the sequencer is about to learn why from its queue.
+        let _ = self.workers.send(Job { id, task, selector, passed: context.cursor.passed_gtids() });
+        Ok(Some(id))
     }
 
     /// True if something must be committed before the next report.
@@ -158,6 +202,7 @@ impl Copier {
     ) -> Result<(), Problem> {
         let JobOutcome { job, result, .. } = outcome;
         (self.outstanding, self.idle_since) = (self.outstanding - 1, None);
+        let is_of_documents = self.documents.as_mut().is_some_and(|documents| documents.take_back(job.id));
         let name = &job.selector.table;
         if let Some(table) = tables.get_mut(name).filter(|table| table.window.is_running(job.id)) {
             let took = table.window.lap();
@@ -165,7 +210,14 @@ impl Copier {
                 table.copy_took += took.min(LONGEST_READ);
             }
             match result {
-                Ok(product) => self.take_product(context, table, &job, product)?,
+                Ok(Product::Chunk(chunk, _)) if is_of_documents => {
+                    documents::finish(context, table, &job.task, &chunk);
+                    self.take_success(context, table, &job)?;
+                }
+                Ok(product) => {
+                    self.take_product(context, table, &job, product);
+                    self.take_success(context, table, &job)?;
+                }
                 Err(failure) => self.take_failure(context, tables, &job, failure)?,
             }
             tables.get_mut(name).into_iter().for_each(|table| table.window.end(job.id));
@@ -179,7 +231,7 @@ impl Copier {
         table: &mut CapturedTable,
         job: &Job,
         product: Product,
-    ) -> Result<(), Problem> {
+    ) {
         match (product, &job.task) {
             (Product::Chunk(chunk, _), _) => self.count(context, chunk.rows().count() as u64),
             (Product::Split(split), Task::Split { range, .. }) => {
@@ -193,6 +245,15 @@ impl Copier {
             }
             (Product::Split(_), _) => {}
         }
+    }
+
+    /// Ends the table's copy, if this job was all that it waited for.
+    fn take_success(
+        &mut self,
+        context: &mut ReaderContext<'_>,
+        table: &mut CapturedTable,
+        job: &Job,
+    ) -> Result<(), Problem> {
         (table.copy_problem, self.busy_since) = (None, None);
         let Some(TableCopy { task, started, rows_done, rows_estimate, .. }) = table.reads.edit().take_finished() else {
             return Ok(());
@@ -243,6 +304,10 @@ impl Copier {
         let Some(table) = tables.get_mut(name) else { return Ok(()) };
         let cause = match failure {
             JobFailure::Overfull { row_bytes } => {
+                if let Task::Trace { matching, .. } = &job.task {
+                    documents::narrow_trace(context, table, matching.keys.len());
+                    return Ok(());
+                }
                 table.row_bytes = row_bytes;
                 if let (Task::Read(Selection::Range(range)), Some(copy)) = (&job.task, &mut table.reads.edit().copy) {
                     copy.chunks.retain(|other| other != range);

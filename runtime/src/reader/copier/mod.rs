@@ -2,6 +2,7 @@
 
 mod announcer;
 pub mod chunks;
+mod documents;
 mod gate;
 mod jobs;
 mod schedule;

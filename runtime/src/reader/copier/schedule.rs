@@ -14,6 +14,7 @@ use crate::{
     mysql::{Task, snapshot::Selection},
     reader::{
         Capture,
+        status::ReaderStatus,
         tables::{CapturedTable, Tables},
     },
     record::Chunk,
@@ -40,9 +41,7 @@ pub fn next_task(
     backlog: impl FnOnce() -> Backlog,
     now: Instant,
 ) -> Option<(TableName, Task)> {
-    let is_ready = |(_, table): &(_, &CapturedTable)| {
-        (!table.reads.is_empty() && table.state.is_settled) && (table.copy_problem.is_none() || now >= table.retry_at)
-    };
+    let is_ready = |(_, table): &(_, &CapturedTable)| !table.reads.is_empty() && table.may_read(now);
     let (listing, copying) = (tables.listing().filter(is_ready), tables.copying().filter(is_ready));
     listing.clone().chain(copying.clone()).next()?;
     // Under a cap a chunk is a fraction of a second's rows, so that the rate is even.
@@ -71,8 +70,7 @@ pub fn next_task(
 
 /// One at a time, so that the list needs no record of which keys are under way.
 fn key_task(table: &CapturedTable, count: u64) -> Option<Task> {
-    let is_running = table.window.tasks().any(|task| matches!(task, Task::Read(Selection::Keys(_))));
-    let keys = if is_running { Vec::new() } else { table.reads.next_keys(count as usize) };
+    let keys = if table.window.is_reading_keys() { Vec::new() } else { table.reads.next_keys(count as usize) };
     (!keys.is_empty()).then_some(Task::Read(Selection::Keys(keys)))
 }
 
@@ -83,7 +81,7 @@ fn refresh_task(table: &CapturedTable, rows: impl FnOnce() -> u64) -> Option<Tas
         .reads
         .refreshes
         .next()
-        .filter(|_| !is_running)
+        .filter(|_| !is_running && table.backlog.has_room_for_refreshes())
         .map(|matching| Task::Refresh { matching: matching.clone(), rows: rows() })
 }
 
@@ -104,8 +102,12 @@ fn range_task(table: &CapturedTable, rows: u64, ahead: usize) -> Option<Task> {
 }
 
 impl Backlog {
+    pub fn of(status: &ReaderStatus) -> Self {
+        Self { topic: status.report.lock().topic.clone(), copied: *status.copied_since_lag.lock() }
+    }
+
     /// Whether these sinks, or all if none is named, can take more.
-    fn has_room(&self, sinks: &[String]) -> bool {
+    pub fn has_room(&self, sinks: &[String]) -> bool {
         let lags = self
             .topic
             .iter()

@@ -80,7 +80,11 @@ impl ByName {
         let all = std::mem::take(&mut self.is_any_touched).then(|| self.tables.iter()).into_iter().flatten();
         for (name, table) in all.chain(touched.iter().map(|name| (name, &self.tables[name]))) {
             set(&mut self.unsaved, name, table.is_changed());
-            set(&mut self.listing, name, table.reads.has_listed_keys() || !table.reads.refreshes.is_empty());
+            set(
+                &mut self.listing,
+                name,
+                table.reads.has_listed_keys() || !table.reads.refreshes.is_empty() || !table.backlog.is_empty(),
+            );
             set(&mut self.copying, name, table.reads.copy.is_some());
         }
     }

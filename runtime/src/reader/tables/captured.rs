@@ -5,7 +5,7 @@
 //! has full metadata, and if not they are passed over and the table is copied once it is settled again.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ops::{Deref, DerefMut},
     rc::Rc,
     time::Duration,
@@ -35,7 +35,10 @@ use crate::{
         publisher::Publisher,
         status::log_new,
     },
-    state::{Action, CopyTask, Current, Entry, PendingReads, StateUpdate, TableReads, TableState},
+    state::{
+        Action, BacklogPage, CopyTask, Current, DocumentBacklog, Entry, PendingReads, SharedBytes, StateUpdate,
+        TableReads, TableState,
+    },
     transform::TransformContext,
 };
 
@@ -52,6 +55,9 @@ pub struct Tables {
     shaper: Shaper,
     /// Those that the manifest matched when the reader started, to tell why an entry has no table.
     pub views: Vec<Captured>,
+    /// Those whose documents may be made of other parts since [`Self::take_reshaped`].
+    reshaped: BTreeSet<TableName>,
+    backlog_bytes: SharedBytes,
 }
 
 impl Deref for Tables {
@@ -70,14 +76,29 @@ impl DerefMut for Tables {
 
 impl Tables {
     pub fn load(context: &ReaderContext<'_>, transforms: TransformContext) -> Result<Self, Problem> {
-        let mut by_name = ByName::default();
+        let (mut by_name, backlog_bytes) = (ByName::default(), SharedBytes::default());
         for stored in context.own::<TableState>()? {
             let reads = context.topics.state.get::<TableReads>(&stored.id())?.map(|stored| stored.reads);
-            let mut table = CapturedTable::new(stored, reads.unwrap_or_default());
+            let mut table =
+                CapturedTable::new(stored, reads.unwrap_or_default(), DocumentBacklog::new(backlog_bytes.clone()));
             table.note_skipping_sinks(context.capture);
             by_name.insert(TableName::of(&table.state.origin), table);
         }
-        Ok(Self { by_name, ignored: HashSet::new(), shaper: Shaper::load(context, transforms)?, views: Vec::new() })
+        for page in context.own::<BacklogPage>()? {
+            if let Some(table) = by_name.get_mut(&TableName::of(&page.origin)) {
+                table.backlog.restore(page);
+            }
+        }
+        let (shaper, reshaped) = (Shaper::load(context, transforms)?, by_name.keys().cloned().collect());
+        Ok(Self { by_name, ignored: HashSet::new(), shaper, views: Vec::new(), reshaped, backlog_bytes })
+    }
+
+    pub fn note_reshaped(&mut self, name: &TableName) {
+        self.reshaped.insert(name.clone());
+    }
+
+    pub fn take_reshaped(&mut self) -> BTreeSet<TableName> {
+        std::mem::take(&mut self.reshaped)
     }
 
     pub fn names(&self) -> Vec<TableName> {
@@ -109,7 +130,7 @@ impl Tables {
     pub fn is_finished(&self, context: &ReaderContext<'_>) -> bool {
         context.start_from == StartFrom::SnapshotOnly
             && context.cursor.transaction.is_none()
-            && self.values().all(|table| table.reads.is_empty())
+            && self.values().all(|table| table.reads.is_empty() && table.backlog.is_empty())
     }
 
     pub fn ignores(&mut self, capture: Capture<'_>, name: &TableName) -> bool {
@@ -143,16 +164,23 @@ impl Tables {
         first_copy: Option<CopyTask>,
     ) -> Result<(), Problem> {
         let Some(entry) = context.capture.entry(name) else { return Ok(()) };
-        let mut table = CapturedTable::new(TableState::new(context.origin(name), entry), PendingReads::default());
+        let backlog = DocumentBacklog::new(self.backlog_bytes.clone());
+        let mut table =
+            CapturedTable::new(TableState::new(context.origin(name), entry), PendingReads::default(), backlog);
         table.state.edit();
         first_copy.into_iter().for_each(|task| table.reads.edit().order(task));
         self.insert(name.clone(), table);
+        self.note_reshaped(name);
         self.refresh(context, name, true).map(drop)
     }
 
     /// Stops following a table. Its targets stay as they are.
     pub fn release(&mut self, publisher: &mut Publisher, name: &TableName) {
-        let Some(id) = self.remove(name).map(|table| table.state.id()) else { return };
+        let Some(mut table) = self.remove(name) else { return };
+        self.note_reshaped(name);
+        table.backlog.clear();
+        publisher.update(table.backlog.take_updates(&table.state.origin));
+        let id = table.state.id();
         let removals =
             [StateUpdate::remove::<Current>, StateUpdate::remove::<TableState>, StateUpdate::remove::<TableReads>];
         publisher.update(removals.map(|remove| remove(&id)));
@@ -273,6 +301,7 @@ impl Tables {
         checked: &[String],
         comments: Option<Comments>,
     ) -> Result<(), Problem> {
+        self.note_reshaped(name);
         let shaping = self.shaper.shape(context, &mut self.by_name, name, &definition);
         let Some(table) = self.get_mut(name) else { return Ok(()) };
         let Shaping { transform, merged, layouts, withheld } = match shaping {

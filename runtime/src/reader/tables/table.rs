@@ -11,7 +11,7 @@ use syncline_crds::report::{PendingApproval, Problem, Reason};
 use super::window::Window;
 use crate::{
     host,
-    model::{Definition, TableName},
+    model::{Definition, Document, TableName},
     mysql::{
         binlog::{
             plan::RowPlan,
@@ -20,7 +20,10 @@ use crate::{
         snapshot::Selector,
     },
     reader::{Capture, context::ReaderContext, publisher::Publisher, status::set_problem},
-    state::{Action, CopyTask, Current, Entry, PendingReads, Spared, StateUpdate, TableReads, TableState},
+    state::{
+        Action, CopyTask, Current, DocumentBacklog, Entry, Lane, PendingReads, Spared, StateUpdate, TableReads,
+        TableState, Trace,
+    },
     transform::{Fault, Transform},
 };
 
@@ -58,9 +61,21 @@ pub struct Mapping {
     pub plan: Option<RowPlan>,
 }
 
+/// When the next jobs for a table's changed documents may be given out.
+#[derive(Default)]
+pub struct Pace {
+    pub read_at: Option<Instant>,
+    pub trace_at: Option<Instant>,
+    /// How many rows the next trace may ask about, after one has found too many documents.
+    pub narrowed_to: Option<usize>,
+    /// What the trace under way was lent, and when the oldest of those rows changed.
+    pub tracing: Option<(Trace, u64)>,
+}
+
 pub struct CapturedTable {
     pub state: Tracked<TableState>,
     pub reads: Tracked<PendingReads>,
+    pub backlog: DocumentBacklog,
     /// Why it can't be read at all. Its rows are passed over, and it is copied later.
     pub problem: Option<Problem>,
     /// Why some sinks skip it for now.
@@ -82,6 +97,7 @@ pub struct CapturedTable {
     pub mapping: Option<Arc<Mapping>>,
     pub selector: Option<Arc<Selector>>,
     pub window: Window,
+    pub pace: Pace,
     /// The size of the rows last read.
     pub row_bytes: u64,
     /// The first version after the oldest cascade that is still in `reads`.
@@ -93,10 +109,11 @@ pub struct CapturedTable {
 }
 
 impl CapturedTable {
-    pub fn new(state: TableState, reads: PendingReads) -> Self {
+    pub fn new(state: TableState, reads: PendingReads, backlog: DocumentBacklog) -> Self {
         Self {
             state: Tracked::saved(state),
             reads: Tracked::saved(reads),
+            backlog,
             problem: None,
             withheld: Vec::new(),
             skipped_by: Vec::new(),
@@ -110,6 +127,7 @@ impl CapturedTable {
             mapping: None,
             selector: None,
             window: Window::default(),
+            pace: Pace::default(),
             row_bytes: 400,
             cascaded_since: None,
             copy_took: Duration::ZERO,
@@ -119,6 +137,16 @@ impl CapturedTable {
 
     pub fn definition(&self) -> Option<&Definition> {
         self.state.defined.as_ref().map(|(_, definition)| definition)
+    }
+
+    /// What its documents are made of, if it has documents and that is known.
+    pub fn document(&self) -> Option<&Arc<Document>> {
+        self.transform.as_ref()?.document.as_ref()
+    }
+
+    /// Whether it may be given a job.
+    pub fn may_read(&self, now: Instant) -> bool {
+        self.state.is_settled && (self.copy_problem.is_none() || now >= self.retry_at)
     }
 
     pub fn epoch(&self) -> Option<u64> {
@@ -209,6 +237,10 @@ impl CapturedTable {
         self.window.abandon();
         let (reads, is_skipped) = (self.reads.edit(), self.is_skipped_by_all);
         reads.start_over();
+        if !self.backlog.is_empty() {
+            self.backlog.clear();
+            reads.order(CopyTask::for_all(Reason::SchemaChanged));
+        }
         reads.copy.take_if(|copy| is_skipped && copy.task.sinks.is_empty());
         if let Some(copy) = reads.copy.as_mut().filter(|copy| copy.task.cause.is_empty()) {
             copy.task.cause = cause.into();
@@ -264,6 +296,22 @@ impl CapturedTable {
         }
     }
 
+    /// Has the documents that this value leads to read again. `since_micros` is when they changed.
+    pub fn list_document(&mut self, context: &ReaderContext<'_>, lane: &Lane, value: &str, since_micros: u64) {
+        if !self.backlog.add(lane, value, since_micros) {
+            self.copy_for_backlog(context, "more of its documents have changed than can be listed");
+        }
+    }
+
+    /// Gives up the list of changed documents for a copy, which reads them all.
+    pub fn copy_for_backlog(&mut self, context: &ReaderContext<'_>, cause: &str) {
+        self.backlog.clear();
+        if self.ensure_copy(Reason::TooManyChanges, cause) {
+            let name = TableName::of(&self.state.origin);
+            context.status.warn(Reason::TooManyChanges, format!("table {name} is copied again, since {cause}"));
+        }
+    }
+
     /// Whether it can't be read until a person mends it.
     pub fn is_left_out(&self) -> bool {
         self.problem.as_ref().is_some_and(|problem| problem.stalled)
@@ -286,7 +334,7 @@ impl CapturedTable {
     }
 
     pub fn is_changed(&self) -> bool {
-        self.state.is_changed || self.reads.is_changed
+        self.state.is_changed || self.reads.is_changed || self.backlog.is_changed()
     }
 
     pub fn take_updates(&mut self) -> impl Iterator<Item = StateUpdate> + use<> {
@@ -295,6 +343,6 @@ impl CapturedTable {
             true => StateUpdate::remove::<TableReads>(&self.state.id()),
             false => StateUpdate::put(&TableReads { origin: self.state.origin.clone(), reads: self.reads.clone() }),
         });
-        state.into_iter().chain(reads)
+        state.into_iter().chain(reads).chain(self.backlog.take_updates(&self.state.origin))
     }
 }

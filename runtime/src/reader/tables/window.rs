@@ -48,6 +48,10 @@ impl Window {
         self.running.iter().map(|(_, task)| task)
     }
 
+    pub fn is_reading_keys(&self) -> bool {
+        self.tasks().any(|task| matches!(task, Task::Read(Selection::Keys(_))))
+    }
+
     pub fn oldest(&self) -> Option<u64> {
         self.running.first().map(|(id, _)| *id)
     }

@@ -18,7 +18,11 @@ use crate::{
         },
         ddl::Effect,
     },
-    reader::{context::ReaderContext, publisher::Publisher, tables::Tables},
+    reader::{
+        context::ReaderContext,
+        publisher::Publisher,
+        tables::{CapturedTable, Tables},
+    },
     state::Action,
 };
 
@@ -110,16 +114,23 @@ impl Cascades {
                     }
                     _ => false,
                 };
-                if !is_named && table.ensure_copy(Reason::Cascade, &format!("constraint {}", cascade.constraint)) {
-                    let constraint = &cascade.constraint;
-                    let message = format!(
-                        "constraint {constraint} changed rows of table {child} with no row events: copying it again"
-                    );
-                    context.status.inform(Reason::Cascade, message);
+                if !is_named {
+                    copy(context, table, cascade, child);
                 }
             }
         }
         Ok(())
+    }
+}
+
+/// For when a cascade has changed rows of `child` that can't be named. That is the table itself, or a part of its documents.
+pub(super) fn copy(context: &ReaderContext<'_>, table: &mut CapturedTable, cascade: &Cascade, child: &TableName) {
+    let (constraint, name) = (&cascade.constraint, TableName::of(&table.state.origin));
+    if table.ensure_copy(Reason::Cascade, &format!("constraint {constraint}")) {
+        let copied = if name == *child { "it".into() } else { name.to_string() };
+        let message =
+            format!("constraint {constraint} changed rows of table {child} with no row events: copying {copied} again");
+        context.status.inform(Reason::Cascade, message);
     }
 }
 

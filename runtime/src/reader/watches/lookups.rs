@@ -1,30 +1,24 @@
 //! Follows the tables that lookups read, and tells the readers that use them which rows have changed.
 //!
 //! It says so through the state topic, in the transaction of its checkpoint, so no change is missed across restarts.
-//! Rows are decoded by the table's definition as it is now. Where that could mislead, DDL lies ahead in the binlog,
-//! and makes every row count as changed.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use syncline_crds::{Lookup, report::Problem, same_column};
+use syncline_crds::{Lookup, report::Problem};
 
-use super::cascades;
+use super::{
+    cascades,
+    watched_table::{Usage, WatchedTable},
+};
 use crate::{
     host,
-    model::{
-        Alteration, Cascade, Definition, Details, FilePosition, Found, SessionSettings, TableName, lower, table_of,
-    },
+    model::{SessionSettings, table_of},
     mysql::{
-        Definitions, Described,
-        binlog::{
-            plan::RowPlan,
-            rows::{Field, Operation, RowsEvent},
-            table_map::{RawMap, TableMap},
-        },
+        binlog::rows::{Operation, RowsEvent},
         ddl::Effect,
     },
     reader::{changes::Unlogged, context::ReaderContext},
-    state::{LookupChange, watch_id},
+    state::{LookupChange, cached_lookups, watch_id},
 };
 
 /// How many bytes of keys one announcement has.
@@ -38,15 +32,7 @@ pub struct Watches(Vec<Watch>);
 
 struct Watch {
     lookup: Lookup,
-    table: TableName,
-    /// `None` if it can't be read.
-    definition: Option<Definition>,
-    details: Details,
-    /// Where the binlog ended when the definition was read.
-    defined_at: Option<FilePosition>,
-    /// The settings that the columns which the lookup takes may depend on.
-    dependence: SessionSettings,
-    last_map: Option<(Arc<RawMap>, TableMap, Option<RowPlan>)>,
+    table: WatchedTable,
     /// Since the last commit. `None` for all.
     changed: Option<BTreeSet<String>>,
     changed_bytes: usize,
@@ -55,66 +41,8 @@ struct Watch {
 }
 
 impl Watch {
-    fn define(&mut self, catalog: &mut dyn Definitions) -> Result<(), Problem> {
-        let Described { head, found, details, .. } =
-            catalog.look_up(&self.table, &Vec::from_iter(self.lookup.r#match.values().cloned()))?;
-        let is_taken = |column| self.lookup.columns.keys().any(|name| same_column(name, column));
-        let takes_generated = details.inputs().any(|(column, _)| is_taken(column));
-        self.dependence = if takes_generated { catalog.dependence(&self.table)? } else { SessionSettings::default() };
-        self.definition = if let Found::Readable(definition) = found { Some(definition) } else { None };
-        (self.details, self.defined_at, self.last_map) = (details, Some(head.file), None);
-        Ok(())
-    }
-
     fn has_changes(&self) -> bool {
         self.changed.as_ref().is_none_or(|keys| !keys.is_empty())
-    }
-
-    fn cascades_from<'a>(&'a self, parent: &'a TableName) -> impl Iterator<Item = &'a Cascade> + Clone {
-        self.definition
-            .iter()
-            .flat_map(|definition| &definition.cascades)
-            .filter(move |cascade| cascade.parent == *parent)
-    }
-
-    /// With only the columns that the lookup uses.
-    fn narrowed(&self) -> Option<Definition> {
-        let definition = self.definition.as_ref()?;
-        Some(
-            definition.narrowed(&Vec::from_iter(
-                self.lookup.columns.keys().filter_map(|name| definition.schema.position(name)),
-            )),
-        )
-    }
-
-    /// Whether the statement that ends there leaves those columns as they were, and their changes so far were understood.
-    fn keeps_rows_through(&self, alteration: &Alteration, end: Option<&FilePosition>) -> bool {
-        let (Alteration { added, dropped, modified, .. }, Some(used)) = (alteration, self.narrowed()) else {
-            return false;
-        };
-        let is_taken = |name: &str| {
-            self.lookup.columns.keys().chain(self.lookup.r#match.values()).any(|used| lower(used) == lower(name))
-        };
-        let takes_generated = self.details.inputs().any(|(column, _)| is_taken(column));
-        let is_used = |name: &String| {
-            is_taken(name) || (takes_generated && self.details.inputs().any(|(_, input)| input == name))
-        };
-        let has_dates = takes_generated || used.schema.columns.iter().any(|column| column.kind.is_date());
-        // MySQL allows no clause that removes rows beside one that adds a column.
-        let may_rewrite = (alteration.rewrites_rows && added.is_empty())
-            || alteration.converts
-            || !alteration.renamed.is_empty()
-            || (alteration.resets_odd_dates && has_dates)
-            || added.iter().chain(dropped).chain(modified).any(is_used)
-            || self.details.hidden_change(alteration, &used).is_some();
-        // A definition from after the statement has nothing to be compared with, and may have misread the rows before
-        // it, unless those were too narrow to fit.
-        let only_adds =
-            !added.is_empty() && dropped.is_empty() && modified.is_empty() && alteration.dropped_indexes.is_empty();
-        let is_understood = self.defined_at.as_ref() < end
-            || (only_adds && !alteration.is_lax)
-            || !(alteration.touches_columns || alteration.needs_comparing);
-        !may_rewrite && is_understood
     }
 
     /// Gives the changed keys in pages, or `None` for all. They take in earlier announcements if too many wait.
@@ -143,49 +71,20 @@ impl Watch {
         Ok(keys.map(into_pages).filter(|pages| pages.len() <= most / 2))
     }
 
-    fn plan(&mut self, context: &mut ReaderContext<'_>, raw: &Arc<RawMap>) -> Result<(), Problem> {
-        let (origin, catalog) = (context.origin(&self.table), context.source.catalog());
-        if self.definition.is_none() && self.changed.is_some() {
-            // It may have become readable with no DDL, by a grant.
-            self.define(catalog)?;
-        }
-        self.last_map.take_if(|(known, ..)| known != raw);
-        if self.last_map.is_none()
-            && let Ok(map) = TableMap::parse(raw)
-        {
-            let plan = match self.definition.as_ref().filter(|definition| map.fits(&catalog.collations(), definition)) {
-                Some(definition) => Some(RowPlan::new(&origin, &map, definition, catalog.charsets(definition)?)),
-                None => None,
-            };
-            self.last_map = Some((raw.clone(), map, plan));
-        }
-        Ok(())
-    }
-
-    fn note_rows(&mut self, event: &RowsEvent) -> Result<(), Problem> {
-        let (Some((_, map, Some(plan))), Some(definition), Some(changed)) =
-            (&self.last_map, &self.definition, &mut self.changed)
-        else {
+    fn note_rows(&mut self, context: &mut ReaderContext<'_>, event: &RowsEvent) -> Result<(), Problem> {
+        let decoding = self.table.decoding(context, &event.map, self.changed.is_some())?;
+        let Some((decoding, changed)) = decoding.zip(self.changed.as_mut()) else {
             self.changed = None;
             return Ok(());
         };
-        let schema = &definition.schema;
-        let used: Vec<_> =
-            self.lookup.columns.keys().filter_map(|name| schema.position(name)).chain(schema.key.clone()).collect();
-        let mut rows = event.rows(map)?;
+        let mut rows = event.rows(decoding.map)?;
         while rows.advance()? {
-            let is_same =
-                |column: &usize| rows.after[*column] == Field::Absent || rows.after[*column] == rows.before[*column];
-            // The writer may see no change in a virtual column where a default session does.
-            if event.change == Operation::Update
-                && self.dependence == SessionSettings::default()
-                && used.iter().all(is_same)
-            {
+            if decoding.is_idle_update(event.change, &rows) {
                 continue;
             }
             for image in [&rows.before, &rows.after].into_iter().filter(|image| !image.is_empty()) {
                 let mut key = Vec::new();
-                if plan.key(&mut key, image, &rows.before).is_err() {
+                if decoding.plan.key(&mut key, image, &rows.before).is_err() {
                     self.changed = None;
                     return Ok(());
                 }
@@ -201,27 +100,22 @@ impl Watches {
     pub fn begin(context: &mut ReaderContext<'_>) -> Result<Self, Problem> {
         let (mut watches, watched) = (Vec::new(), &mut context.cursor.checkpoint.watched);
         watched.clear();
-        for lookup in context.capture.0.tables.iter().flat_map(|table| &table.lookups) {
+        for lookup in context.capture.0.tables.iter().flat_map(cached_lookups) {
             if lookup.source.as_ref().is_none_or(|source| *source == context.spec.name)
                 && watched.insert(watch_id(lookup))
             {
-                let (lookup, table, changed) =
-                    (lookup.clone(), table_of(lookup).stored(context.capture.1), Some(BTreeSet::new()));
-                let (definition, details, defined_at, dependence, last_map, changed_bytes, merged) = Default::default();
-                let mut watch = Watch {
-                    lookup,
-                    table,
-                    definition,
-                    details,
-                    defined_at,
-                    dependence,
-                    last_map,
-                    changed,
-                    changed_bytes,
-                    merged,
+                let usage = Usage {
+                    table: table_of(lookup).stored(context.capture.1),
+                    key: lookup.r#match.values().cloned().collect(),
+                    columns: lookup.columns.keys().cloned().collect(),
                 };
-                watch.define(context.source.catalog())?;
-                watches.push(watch);
+                watches.push(Watch {
+                    lookup: lookup.clone(),
+                    table: WatchedTable::open(usage, context.source.catalog())?,
+                    changed: Some(BTreeSet::new()),
+                    changed_bytes: 0,
+                    merged: BTreeSet::new(),
+                });
             }
         }
         Ok(Self(watches))
@@ -230,14 +124,13 @@ impl Watches {
     pub fn note_rows(&mut self, context: &mut ReaderContext<'_>, event: &RowsEvent) -> Result<(), Problem> {
         let name = &event.map.table;
         for watch in &mut self.0 {
-            if watch.table == *name {
-                watch.plan(context, &event.map)?;
-                watch.note_rows(event)?;
+            if watch.table.usage.table == *name {
+                watch.note_rows(context, event)?;
             }
-            let may_cascade = event.change != Operation::Insert
-                && watch.changed.is_some()
-                && watch.cascades_from(name).next().is_some();
-            if may_cascade && cascades::reaches_any(watch.cascades_from(name), event)? {
+            let from_here = watch.table.cascades().iter().filter(|cascade| cascade.parent == *name);
+            let may_cascade =
+                event.change != Operation::Insert && watch.changed.is_some() && from_here.clone().next().is_some();
+            if may_cascade && cascades::reaches_any(from_here, event)? {
                 watch.changed = None;
             }
         }
@@ -246,19 +139,8 @@ impl Watches {
 
     pub fn note_ddl(&mut self, context: &mut ReaderContext<'_>, effect: &Effect) -> Result<(), Problem> {
         for watch in &mut self.0 {
-            let is_own = effect.table() == Some(&watch.table) || effect.redefines(&watch.table);
-            if is_own
-                && !matches!(effect, Effect::Alter(_, alteration) if watch.keeps_rows_through(alteration, context.cursor.last_ddl.as_ref()))
-            {
+            if watch.table.note_ddl(context, effect)? {
                 watch.changed = None;
-            }
-            if is_own || effect.table().is_some_and(|name| watch.cascades_from(name).next().is_some()) {
-                let (details, used) = (watch.details.clone(), watch.narrowed());
-                watch.define(context.source.catalog())?;
-                // It may have another engine, or have lost the key that the lookup matches on.
-                let is_same = used == watch.narrowed()
-                    && used.is_some_and(|used| details.change_into(&used, &watch.details, &used).is_none());
-                watch.changed.take_if(|_| is_own && !is_same);
             }
         }
         Ok(())
@@ -266,12 +148,12 @@ impl Watches {
 
     /// For when these of the server's defaults have changed.
     pub fn note_defaults(&mut self, changed: SessionSettings) {
-        let affected = self.0.iter_mut().filter(|watch| watch.dependence.among(changed) != SessionSettings::default());
+        let affected = self.0.iter_mut().filter(|watch| watch.table.depends_on(changed));
         affected.for_each(|watch| watch.changed = None);
     }
 
     pub fn note_unlogged(&mut self, unlogged: &Unlogged) {
-        let touched = self.0.iter_mut().filter(|watch| unlogged.touches(&watch.table, watch.definition.as_ref()));
+        let touched = self.0.iter_mut().filter(|watch| watch.table.is_touched_by(unlogged));
         touched.for_each(|watch| watch.changed = None);
     }
 

@@ -4,6 +4,7 @@ mod cascades;
 mod changes;
 mod copies;
 mod ddl;
+mod documents;
 mod edits;
 mod forgotten_targets;
 mod health;

@@ -1,7 +1,7 @@
 //! How the reader that follows a lookup table tells those whose rows use it.
 
 use serde::{Deserialize, Serialize};
-use syncline_crds::Lookup;
+use syncline_crds::{Lookup, Table};
 
 use crate::{model::GtidSet, state::Entry};
 
@@ -25,6 +25,12 @@ impl Entry for LookupChange {
     fn id(&self) -> String {
         format!("{}/{}/{}", self.reader, self.source, self.id)
     }
+}
+
+/// The lookups that go through a cache, whose changes are announced. A document's others are read along with it.
+pub fn cached_lookups(entry: &Table) -> impl Iterator<Item = &Lookup> {
+    let is_document = entry.is_document();
+    entry.lookups.iter().filter(move |lookup| !is_document || lookup.source.is_some())
 }
 
 /// The same for two lookups that the same changes concern.

@@ -1,5 +1,6 @@
 //! The entries that readers write.
 
+mod backlog;
 mod checkpoint;
 mod held_keys;
 pub mod journal;
@@ -13,6 +14,6 @@ mod table;
 mod table_copy;
 
 pub use self::{
-    checkpoint::*, lookup_change::*, name_history::*, ownership::*, pending_reads::*, published::*, table::*,
-    table_copy::*,
+    backlog::*, checkpoint::*, lookup_change::*, name_history::*, ownership::*, pending_reads::*, published::*,
+    table::*, table_copy::*,
 };
