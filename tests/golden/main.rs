@@ -2,8 +2,10 @@
 //!
 //! `scenario/` is the input, and `cb291c7/` is what that release made of it. Neither folder is ever edited: a test that
 //! fails here means that an upgrade would misread a running pipeline. Additions pass, such as a new member of a state
-//! entry or a further request. The tests use only the binary, so they do not depend on how the code is laid out.
+//! entry or a further request, and `differences/` says where a request has changed on purpose. The tests use only the
+//! binary, so they do not depend on how the code is laid out.
 
+mod differences;
 mod files;
 mod includes;
 mod requests;
@@ -12,11 +14,12 @@ mod stage;
 mod tap;
 mod topics;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use syncline_tests::binary;
 
 use self::{
+    differences::Difference,
     files::Recording,
     includes::includes,
     resume::{ensure_asked, resume},
@@ -45,10 +48,14 @@ fn loaders_send_the_requests_and_ask_for_the_approvals_that_the_release_did() ->
     let home = r#"{"format":1,"entry":{"cluster":null,"process":null,"claim":"upgraded"}}"#;
     let home = Entry { key: "home//".into(), value: Some(home.into()) };
     stage.topics.restore(&released.records, &[released.reader_state, vec![home]].concat())?;
+    let expected = released.requests.iter().map(|(sink, requests)| {
+        Ok((sink, differences::apply(&differences::of_sink(sink)?, requests).with_context(|| format!("sink {sink}"))?))
+    });
+    let expected = expected.collect::<Result<Vec<_>>>()?;
     // Some requests follow the last barrier, such as those that end an index's first fill.
     let approvals = stage.run_loaders(&binary("syncline")?, || {
-        for (sink, tap) in &stage.taps {
-            requests::ensure_sent(&released.requests[sink], &tap.requests())?;
+        for (sink, expected) in &expected {
+            requests::ensure_sent(expected, &stage.sent(sink))?;
         }
         ensure_written(&released.loader_state, &stage.topics.state_log()?)
     })?;
@@ -69,6 +76,29 @@ fn the_comparisons_pass_an_addition_and_fail_a_changed_byte() {
         assert_eq!(ensure_written(&entry(released), &entry(written)).is_ok(), passes, "{written}");
         assert_eq!(requests::ensure_sent(&request(released), &request(written)).is_ok(), passes, "{written}");
     }
+}
+
+#[test]
+fn a_stated_difference_cannot_reach_the_rows_or_outlive_its_requests() -> Result<()> {
+    let load =
+        |mode: &str| format!("PUT /api/d/t/_stream_load HTTP/1.1\r\nmode: {mode}\r\n\r\n{{\"n\":7}}\n").into_bytes();
+    let released = [load("7"), b"PUT /t HTTP/1.1\r\n\r\n".into(), b"*2\r\nEVALSHA\r\nkey:7\r\n".into()];
+    let apply = |fields: &str| {
+        let difference: Difference = serde_saphyr::from_str(&format!("{{why: It is a test., {fields}}}"))?;
+        differences::apply(&[difference], &released)
+    };
+    assert_eq!(apply("requests: _stream_load, was: '7', now: '8'")?[0], load("8"));
+    assert_eq!(apply("requests: 'PUT /t '")?.len(), 2);
+    for (fields, reason) in [
+        ("requests: _stream_load", "carries rows"),
+        ("requests: _stream_load, was: '\"n\":7', now: ''", "changes no request"),
+        ("requests: EVALSHA, was: 'key:7', now: 'key:8'", "changes no request"),
+        ("requests: /_gone", "changes no request"),
+    ] {
+        let refusal = apply(fields).expect_err(fields).to_string();
+        assert!(refusal.contains(reason), "{fields}: {refusal}");
+    }
+    Ok(())
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use std::io::{self, BufRead};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use syncline_tests::inflated;
 
 /// Reads the next request in HTTP, in Redis's protocol or in Thrift's. It is empty at the connection's end.
 pub fn read(input: &mut impl BufRead) -> Result<Vec<u8>> {
@@ -62,8 +64,32 @@ pub fn changes_the_store(request: &[u8]) -> bool {
     request.starts_with(b"PUT ") || signs.iter().any(|sign| mentions(request, sign))
 }
 
+fn start_of_body(request: &[u8]) -> Option<usize> {
+    let is_http = [&b"PUT "[..], b"POST "].iter().any(|method| request.starts_with(method));
+    memchr::memmem::find(request, b"\r\n\r\n").filter(|_| is_http).map(|end| end + 4)
+}
+
+/// Where the rows begin, in a request that carries any.
+pub fn start_of_rows(request: &[u8]) -> Option<usize> {
+    let mentions_any = |signs: [&str; 3]| signs.iter().any(|sign| mentions(request, sign));
+    if mentions_any(["\r\nEVALSHA\r\n", "putMultiple", "deleteMultiple"]) {
+        return Some(0);
+    }
+    start_of_body(request).filter(|_| mentions_any(["/_stream_load ", "/_bulk", "query=INSERT"]))
+}
+
+/// What a request says, however it travels: a body is inflated, and a statement for Doris is only its text.
+pub fn content(request: &[u8]) -> Result<Vec<u8>> {
+    let (head, body) = request.split_at(start_of_body(request).unwrap_or(request.len()));
+    if head.starts_with(b"POST /api/query/") {
+        return Ok(serde_json::from_slice::<Value>(body)?["stmt"].as_str().context("there is no statement")?.into());
+    }
+    Ok([head, &inflated(body)?].concat())
+}
+
 /// Fails unless each released request was sent again. It may have gained headers, members or arguments.
 pub fn ensure_sent(released: &[Vec<u8>], sent: &[Vec<u8>]) -> Result<()> {
+    let sent = sent.iter().map(|request| content(request)).collect::<Result<Vec<_>>>()?;
     let sent: Vec<_> = sent.iter().map(|request| (words(request), request)).collect();
     // A Redis script is loaded by the build that calls it, so only its arguments must stay.
     // Which indices are refreshed depends on timing.

@@ -64,10 +64,12 @@ impl Stage {
                 store => ("http", store.address()?, None),
             };
             let tap = Tap::new(server, backend);
+            if store(sink) == Store::Doris {
+                manifest = manifest.doris_at(index, &doris);
+            }
             manifest = manifest.set(&field("url"), format!("{scheme}://{}", tap.listen(server)?));
             if let Some(backend) = backend {
                 manifest = manifest.set(&field("backendUrl"), format!("http://{}", tap.listen(backend)?));
-                manifest = manifest.set(&field("user"), &*doris.user).set_secret(&field("password"), &doris.password);
             }
             taps.insert(sink, tap);
         }
@@ -95,9 +97,20 @@ impl Stage {
         self.manifest.clone().table(UNFINISHED).push("/spec/recopy", recopy)
     }
 
+    /// What has been sent to change the sink's store. Doris's statements are taken from the double, whatever their port.
+    pub fn sent(&self, sink: &str) -> Vec<Vec<u8>> {
+        let statements = self.doris.statements().into_iter().filter(|_| store(sink) == Store::Doris);
+        self.taps[sink].requests().into_iter().chain(statements.map(String::into_bytes)).collect()
+    }
+
     /// Copies the tables, follows the changes, and stops in the middle of the added table's copy.
     pub fn run_reader(&self, program: &Path) -> Result<()> {
-        let mut reader = Syncline::start_program(program, &self.manifest, &["reader", "--source", "shop"], &[])?;
+        let mut reader = Syncline::start_program(
+            program,
+            &known_to(program, self.manifest.clone())?,
+            &["reader", "--source", "shop"],
+            &[],
+        )?;
         let wait_for_work = |expected: &[&str]| {
             wait_until(PATIENCE, "the reader's copies", || {
                 let work = self.topics.live_keys("work/")?;
@@ -115,7 +128,9 @@ impl Stage {
         wait_for_work(&[])?;
 
         reader.daemon.terminate()?;
-        reader.restart_with(&self.manifest_with_copies().set("/spec/sources/0/snapshot/maxRowsPerSecond", 4))?;
+        reader.restart_with(
+            &known_to(program, self.manifest_with_copies())?.set("/spec/sources/0/snapshot/maxRowsPerSecond", 4),
+        )?;
         self.wait_for_record(UNFINISHED)?;
         wait_for_work(&[&format!("work/shop/golden.{UNFINISHED}")])?;
         reader.daemon.terminate().map(drop)
@@ -134,7 +149,7 @@ impl Stage {
 
     /// Runs the loaders until they have done all that needs no approval, and `also` holds. Gives the ids of what does.
     pub fn run_loaders(&self, program: &Path, also: impl Fn() -> Result<()>) -> Result<Vec<String>> {
-        let manifest = self.manifest_with_copies();
+        let manifest = known_to(program, self.manifest_with_copies())?;
         let start = |sink| Syncline::start_program(program, &manifest, &["loader", "--sink", sink], &[]);
         let mut loaders = SINKS.into_iter().map(start).collect::<Result<Vec<_>>>()?;
         let approvals = wait_until(PATIENCE, "the loaders to run out of work", || {
@@ -172,6 +187,11 @@ impl Stage {
             store => store.replica(&self.manifest, &target),
         }
     }
+}
+
+/// The release sent its SQL over HTTP, and has no field for another port.
+fn known_to(program: &Path, manifest: Manifest) -> Result<Manifest> {
+    Ok(if program == binary("syncline")? { manifest } else { manifest.unset("/spec/sinks/0/doris/queryPort") })
 }
 
 fn store(sink: &str) -> Store {

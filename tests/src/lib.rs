@@ -6,7 +6,7 @@ mod harness;
 pub mod stack;
 
 pub use cluster::{Cluster, Namespace};
-pub use doris::{Doris, DorisDouble, DorisTable, Fault, Load};
+pub use doris::*;
 pub use harness::*;
 pub use stack::{
     clickhouse::ClickHouse,

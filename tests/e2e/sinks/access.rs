@@ -37,8 +37,9 @@ fn a_wrong_password_is_named_by_check_and_in_the_report() -> Result<()> {
 fn check_names_missing_privileges_and_those_it_names_are_enough() -> Result<()> {
     let pki = Pki::new()?;
     let doris = DorisDouble::start_https(&pki)?;
-    doris.list_privileges("Select_priv,Load_priv");
-    let (mut rig, user) = (secured(&doris, &pki)?, unique("user"));
+    doris.admin().sql("CREATE USER 'modest'@'%' IDENTIFIED BY 'm0dest'")?;
+    doris.admin().sql("GRANT SELECT_PRIV, LOAD_PRIV ON *.* TO 'modest'@'%'")?;
+    let (mut rig, user) = (secured(&doris.as_user("modest", "m0dest"), &pki)?, unique("user"));
     let grant = |privileges: &[&str]| {
         let role = json!({"indices": [{"names": [format!("{}_*", rig.db.name)], "privileges": privileges}]});
         rig.search.put(&format!("/_security/role/{user}"), &role)
@@ -51,6 +52,8 @@ fn check_names_missing_privileges_and_those_it_names_are_enough() -> Result<()> 
     assert!(output.contains("GRANT ALTER_PRIV, CREATE_PRIV ON"), "{output}");
 
     grant(&["manage", "read", "write"])?;
+    let statement = output.find("GRANT ALTER_PRIV").and_then(|start| output[start..].split(';').next());
+    doris.admin().sql(statement.unwrap_or_default())?;
     let _pipeline = rig.synced(&["t"])?;
     rig.db.execute("TRUNCATE t; ALTER TABLE t ADD c INT; INSERT INTO t VALUES (9, 9, 9)")?;
     rig.wait_equal("t")

@@ -190,16 +190,16 @@ fn merged_tables_with_equal_keys_stay_apart(store: Store) -> Result<()> {
 macro_rules! conforms {
     ($module:ident, $store:ident) => {
         mod $module {
-            conforms!($store: replay_and_a_stale_writer_change_nothing a_row_can_be_deleted_and_inserted_again
+            conforms!(super::Store::$store => replay_and_a_stale_writer_change_nothing a_row_can_be_deleted_and_inserted_again
                 every_type_arrives_and_verifies awkward_keys_and_values_stay_text schema_changes_are_followed
                 a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest an_outage_loses_nothing
                 deletes_can_be_marked_or_kept merged_tables_with_equal_keys_stay_apart);
         }
     };
-    ($store:ident: $($test:ident)*) => {$(
+    ($store:expr => $($test:ident)*) => {$(
         #[test]
         fn $test() -> anyhow::Result<()> {
-            super::$test(super::Store::$store)
+            super::$test($store)
         }
     )*};
 }

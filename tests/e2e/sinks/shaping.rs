@@ -38,9 +38,7 @@ fn the_example_keeps_five_sinks_right_while_orders_and_customers_change() -> Res
     let manifest = Manifest::example("five-sinks.yaml", db, Kafka::shared()?)?
         .named_after_database()
         .set("/spec/tables/0/lookups/0/from", format!("{name}.t_customer"))
-        .set("/spec/sinks/0/doris/url", &*doris.url)
-        .set("/spec/sinks/0/doris/user", &*doris.user)
-        .secret("doris", "password", &doris.password)
+        .doris_at(0, doris)
         .set("/spec/sinks/1/elasticsearch/url", &*search.url)
         .set("/spec/sinks/1/tables/0/alias", &*name)
         .set("/spec/sinks/2/redis/url", format!("redis://{}", Store::RedisJson.address()?))

@@ -10,6 +10,8 @@ use crate::{ClickHouse, Doris, HBase, Manifest, Replica, Search, Valkey};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
     Doris,
+    /// A double of one of `DorisSettings::FLAVOURS`.
+    DorisAs(&'static str),
     Elasticsearch,
     OpenSearch,
     /// These two are in Valkey, and the next two in Redis itself.
@@ -24,14 +26,22 @@ pub enum Store {
 impl Store {
     /// As a sink's name.
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        match self {
+            Self::DorisAs(_) => Self::Doris.name(),
+            _ => format!("{self:?}").to_lowercase(),
+        }
+    }
+
+    /// The shared cluster, for a store that is a Doris.
+    pub fn doris(self) -> Result<&'static Doris> {
+        if let Self::DorisAs(flavour) = self { Doris::shared_as(flavour) } else { Doris::shared() }
     }
 
     /// The shared server's.
     pub fn address(self) -> Result<SocketAddr> {
         let of = |url: &str| Ok(url.trim_start_matches("http://").parse()?);
         match self {
-            Self::Doris => of(&Doris::shared()?.url),
+            Self::Doris | Self::DorisAs(_) => of(&self.doris()?.url),
             Self::Elasticsearch => of(&Search::elasticsearch()?.url),
             Self::OpenSearch => of(&Search::opensearch()?.url),
             Self::RedisJson | Self::RedisHash => Ok(Valkey::shared()?.nodes[0]),
@@ -46,10 +56,8 @@ impl Store {
         let (http, redis, own) =
             (format!("http://{address}"), format!("redis://{address}"), manifest.name().to_owned());
         let (field, store) = match self {
-            Self::Doris => {
-                let mut doris = Doris::shared()?.clone();
-                doris.url = http;
-                return Ok(manifest.doris_sink(&self.name(), &doris));
+            Self::Doris | Self::DorisAs(_) => {
+                return Ok(manifest.doris_sink(&self.name(), &Doris { url: http, ..self.doris()?.clone() }));
             }
             Self::Elasticsearch | Self::OpenSearch => ("elasticsearch", json!({"url": http})),
             Self::RedisJson | Self::Redis8Json => ("redis", json!({"url": redis})),
@@ -64,7 +72,7 @@ impl Store {
 
     pub fn replica(self, manifest: &Manifest, target: &str) -> Result<Box<dyn Replica>> {
         Ok(match self {
-            Self::Doris => Box::new(Doris::shared()?.table(manifest.name(), target)),
+            Self::Doris | Self::DorisAs(_) => Box::new(self.doris()?.table(manifest.name(), target)),
             Self::Elasticsearch => Box::new(Search::elasticsearch()?.index(target)),
             Self::OpenSearch => Box::new(Search::opensearch()?.index(target)),
             Self::RedisJson => Box::new(Valkey::shared()?.keys(&format!("{target}:*"), false)),

@@ -22,9 +22,7 @@ impl ThreeSinks {
         let name = &*orders.database.name;
         let manifest = Manifest::example("three-sinks.yaml", &orders.database, Kafka::shared()?)?
             .named_after_database()
-            .secret("doris", "password", &doris.password)
-            .set("/spec/sinks/0/doris/url", &*doris.url)
-            .set("/spec/sinks/0/doris/user", &*doris.user)
+            .doris_at(0, doris)
             .set("/spec/sinks/0/doris/database", name)
             .set("/spec/sinks/1/elasticsearch/url", &*elasticsearch.url)
             .set("/spec/sinks/2/elasticsearch/url", &*opensearch.url);

@@ -1,38 +1,76 @@
-//! Databases, tables and their rows. A unique table keeps, for each key, the write with the highest sequence; the
-//! later write wins a tie, and a delete is a marker that stays until compaction.
+//! What the cluster keeps: databases and tables, users, labels and schema change jobs.
 
 use std::{
-    collections::{BTreeMap, HashMap, btree_map::Entry},
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use super::{
-    Refusal,
-    value::{Cell, Type},
+    DorisSettings, Refusal,
+    accounts::Accounts,
+    table::{Column, Table},
+    value::MOST_STRING_BYTES,
 };
 
-#[derive(Default)]
+/// How far a follower falls behind unless it is told to SYNC. The manual's `SYNC` says only "a short delay".
+const FOLLOWER_LAG: Duration = Duration::from_secs(10);
+
 pub struct Catalog {
-    pub databases: BTreeMap<String, Database>,
-    /// How long a change of a column's type takes.
-    pub rewrite_time: Duration,
-    /// `string_type_length_soft_limit_bytes`, where it has been changed.
-    pub most_string_bytes: Option<usize>,
-    /// What SHOW GRANTS lists, where that is not every privilege.
-    pub privileges: Option<String>,
+    pub settings: DorisSettings,
+    /// As the master has them.
+    pub databases: Databases,
+    /// By follower, when it last caught up and what it saw then.
+    replayed: HashMap<usize, (Instant, Databases)>,
+    pub accounts: Accounts,
+    /// By database and label.
+    pub labels: HashMap<(String, String), LabelState>,
+    pub schema_changes: SchemaChanges,
+    pub live_backends: usize,
+    /// `string_type_length_soft_limit_bytes`.
+    pub most_string_bytes: usize,
+}
+
+/// A table is shared with the followers' copies until it changes.
+#[derive(Clone, Default)]
+pub struct Databases(pub BTreeMap<String, BTreeMap<String, Arc<Table>>>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct TableName {
+    pub database: String,
+    /// What a new table would be called.
+    pub stored: String,
+    /// What the table is looked up by.
+    pub key: String,
+}
+
+/// Doris has three ways to say that a table is missing (`DatabaseIf.java`).
+#[derive(Clone, Copy)]
+pub enum Wording {
+    Definition,
+    Query,
+    Load,
 }
 
 #[derive(Default)]
-pub struct Database {
-    pub tables: BTreeMap<String, Table>,
-    pub labels: HashMap<String, LabelState>,
-    pub schema_changes: Vec<SchemaChange>,
+pub struct SchemaChanges {
+    pub jobs: Vec<SchemaChange>,
+    /// How long a rewrite takes.
+    pub rewrite_time: Duration,
+    pub are_held: bool,
+    /// Why the next rewrite will fail.
+    pub next_failure: Option<String>,
 }
 
 pub struct SchemaChange {
-    pub table: String,
-    /// When the rewrite ends, and the column that the table has from then on.
-    pub unfinished: Option<(Instant, Column)>,
+    pub table: TableName,
+    pub state: JobState,
+}
+
+pub enum JobState {
+    Running { ends: Instant, column: Column, failure: Option<String> },
+    Finished,
+    Cancelled(String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,87 +80,99 @@ pub enum LabelState {
     Aborted,
 }
 
-#[derive(Clone, Debug)]
-pub struct Column {
-    pub name: String,
-    pub data_type: Type,
-    pub nullable: bool,
-    pub default: Cell,
-    pub comment: String,
-    pub in_key: bool,
-}
-
-pub enum Sequence {
-    None,
-    /// `function_column.sequence_col`: a visible column.
-    Column(String),
-    /// `function_column.sequence_type`: each load names its field.
-    Hidden(Type),
-}
-
-pub struct StoredRow {
-    pub cells: Vec<Cell>,
-    pub sequence: Cell,
-    pub deleted: bool,
-}
-
-pub struct Table {
-    pub columns: Vec<Column>,
-    /// UNIQUE KEY rather than DUPLICATE KEY.
-    pub unique: bool,
-    pub sequence: Sequence,
-    pub rows: BTreeMap<Vec<Cell>, StoredRow>,
-    /// Partitioning, distribution and properties, as SHOW CREATE TABLE gives them back.
-    pub clauses: Vec<String>,
-}
-
 pub fn refusal(detail: impl std::fmt::Display) -> Refusal {
     format!("errCode = 2, detailMessage = {detail}")
 }
 
 impl Catalog {
-    pub fn database(&mut self, name: &str) -> Result<&mut Database, Refusal> {
-        self.databases.get_mut(name).ok_or_else(|| refusal(format_args!("unknown database, database={name}")))
-    }
-
-    pub fn table(&mut self, database: &str, name: &str) -> Result<&mut Table, Refusal> {
-        let table = self.database(database)?.tables.get_mut(name);
-        table.ok_or_else(|| refusal(format_args!("table not found, tableName={name}")))
-    }
-
-    pub fn compact(&mut self) {
-        for table in self.databases.values_mut().flat_map(|database| database.tables.values_mut()) {
-            table.rows.retain(|_, row| !row.deleted);
+    pub fn new(settings: DorisSettings) -> Self {
+        Self {
+            live_backends: settings.backends,
+            settings,
+            databases: Databases::default(),
+            replayed: HashMap::new(),
+            accounts: Accounts::default(),
+            labels: HashMap::new(),
+            schema_changes: SchemaChanges::default(),
+            most_string_bytes: MOST_STRING_BYTES,
         }
     }
 
-    pub fn expire_labels(&mut self) {
-        for database in self.databases.values_mut() {
-            database.labels.retain(|_, state| *state == LabelState::Running);
+    pub fn catch_up(&mut self, follower: usize) {
+        self.replayed.insert(follower, (Instant::now(), self.databases.clone()));
+    }
+
+    /// `None` stands for the master.
+    pub fn seen_by(&mut self, follower: Option<usize>) -> &Databases {
+        let Some(follower) = follower else { return &self.databases };
+        if self.replayed.get(&follower).is_none_or(|(at, _)| at.elapsed() > FOLLOWER_LAG) {
+            self.catch_up(follower);
+        }
+        &self.replayed[&follower].1
+    }
+
+    pub fn compact(&mut self) {
+        for table in self.databases.0.values_mut().flat_map(BTreeMap::values_mut) {
+            Arc::make_mut(table).rows.retain(|_, row| !row.deleted);
         }
     }
 }
 
-impl Table {
-    /// Column names ignore case.
-    pub fn position(&self, name: &str) -> Result<usize, Refusal> {
-        let position = self.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
-        position.ok_or_else(|| refusal(format_args!("Unknown column '{name}' in 'table list'")))
+impl TableName {
+    /// `lower_case_table_names` is 1 to store names in lower case, and 2 only to compare them so (`GlobalVariable.java`).
+    pub fn new(database: &str, table: &str, lower_case_table_names: u8) -> Self {
+        let spelt = |folds: bool| if folds { table.to_lowercase() } else { table.to_owned() };
+        let (stored, key) = (spelt(lower_case_table_names == 1), spelt(lower_case_table_names != 0));
+        Self { database: database.to_owned(), stored, key }
+    }
+}
+
+impl Databases {
+    pub fn tables(&self, database: &str, wording: Wording) -> Result<&BTreeMap<String, Arc<Table>>, Refusal> {
+        self.0.get(database).ok_or_else(|| match wording {
+            Wording::Definition => refusal(format_args!("Unknown database '{database}'")),
+            Wording::Query => refusal(format_args!("Database [{database}] does not exist.")),
+            Wording::Load => refusal(format_args!("unknown database, database={database}")),
+        })
     }
 
-    pub fn write(&mut self, row: StoredRow) {
-        let key_length = self.columns.iter().take_while(|column| column.in_key).count();
-        let mut key = row.cells[..key_length].to_vec();
-        if !self.unique {
-            key.push(Cell::Integer(self.rows.len() as i128));
-        }
-        match self.rows.entry(key) {
-            Entry::Occupied(stored) if stored.get().sequence > row.sequence => {}
-            entry => drop(entry.insert_entry(row)),
-        }
+    pub fn tables_mut(&mut self, database: &str) -> Result<&mut BTreeMap<String, Arc<Table>>, Refusal> {
+        self.tables(database, Wording::Definition)?;
+        Ok(self.0.entry(database.to_owned()).or_default())
     }
 
-    pub fn visible_rows(&self) -> impl Iterator<Item = &[Cell]> {
-        self.rows.values().filter(|row| !row.deleted).map(|row| row.cells.as_slice())
+    pub fn table(&self, name: &TableName, wording: Wording) -> Result<&Table, Refusal> {
+        let TableName { database, stored, key } = name;
+        self.tables(database, wording)?.get(key).map(Arc::as_ref).ok_or_else(|| match wording {
+            Wording::Definition => refusal(format_args!("Unknown table '{stored}'")),
+            Wording::Query => refusal(format_args!("Table [{stored}] does not exist in database [{database}].")),
+            Wording::Load => refusal(format_args!("table not found, tableName={stored}")),
+        })
+    }
+
+    pub fn table_mut(&mut self, name: &TableName, wording: Wording) -> Result<&mut Table, Refusal> {
+        self.table(name, wording)?;
+        Ok(Arc::make_mut(self.tables_mut(&name.database)?.entry(name.key.clone()).or_default()))
+    }
+}
+
+impl SchemaChange {
+    pub fn is_rewriting(&self, name: &TableName) -> bool {
+        matches!(self.state, JobState::Running { .. })
+            && (&self.table.database, &self.table.key) == (&name.database, &name.key)
+    }
+}
+
+impl SchemaChanges {
+    pub fn is_rewriting(&self, name: &TableName) -> bool {
+        self.jobs.iter().any(|job| job.is_rewriting(name))
+    }
+
+    /// A DELETE from a merge-on-write table is a partial update too (`DeleteFromCommand.java`).
+    pub fn allow_partial_update(&self, name: &TableName) -> Result<(), Refusal> {
+        if self.is_rewriting(name) {
+            return Err(refusal("Can't do partial update when table is doing schema change."));
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,11 @@
 //! The ways in which the double can be slow or failing.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     time::{Duration, Instant},
 };
+
+use super::catalog::TableName;
 
 /// What goes wrong with one Stream Load.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,8 +52,22 @@ impl Fault {
     }
 }
 
+/// What goes wrong with one SQL statement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StatementFault {
+    /// An error with this `detailMessage`, and nothing done.
+    Error(&'static str),
+    /// The connection breaks, and nothing is done.
+    Disconnect,
+    /// The connection breaks after the statement has run.
+    DisconnectAfter,
+}
+
 #[derive(Default)]
 pub struct Behaviour {
+    /// Each with the text that its statement holds.
+    pub statement_faults: Vec<(String, StatementFault)>,
+    pub held_statements: usize,
     pub queued: VecDeque<Fault>,
     pub standing: Option<Fault>,
     pub redirect_authority: Option<String>,
@@ -62,6 +78,8 @@ pub struct Behaviour {
     pub running: usize,
     pub most_running: usize,
     busy_until: Option<Instant>,
+    /// When each table's latest group commits.
+    groups: HashMap<TableName, Instant>,
 }
 
 impl Behaviour {
@@ -69,6 +87,21 @@ impl Behaviour {
     pub fn take_fault(&mut self, at_frontend: bool) -> Option<Fault> {
         let here = |fault: &Fault| matches!(fault, Fault::FrontendRefusal(_)) == at_frontend;
         self.queued.pop_front_if(|fault| here(fault)).or_else(|| self.standing.clone().filter(here))
+    }
+
+    pub fn take_statement_fault(&mut self, statement: &str) -> Option<StatementFault> {
+        let position = self.statement_faults.iter().position(|(text, _)| statement.contains(text))?;
+        Some(self.statement_faults.remove(position).1)
+    }
+
+    /// When a load that comes now will commit. The first load opens a group, and the table's interval closes it.
+    pub fn join_group(&mut self, table: &TableName, interval: Duration) -> Instant {
+        let now = Instant::now();
+        let ends = self.groups.entry(table.clone()).or_insert(now);
+        if *ends <= now {
+            *ends = now + interval;
+        }
+        *ends
     }
 
     /// When a load of so many rows, starting now, will be done.

@@ -1,28 +1,37 @@
-//! Serves a router over HTTP or HTTPS, and checks credentials.
+//! Serves a router over HTTP or HTTPS.
 
 use std::{io, net::SocketAddr};
 
 use anyhow::Result;
-use axum::{Router, extract::DefaultBodyLimit, http::HeaderMap, serve::Listener};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use axum::{
+    Router,
+    body::{Body, Bytes},
+    extract::DefaultBodyLimit,
+    http::HeaderMap,
+    response::{IntoResponse, Response},
+    serve::Listener,
+};
 use tokio::{
     net::{TcpListener, TcpStream},
     task::AbortHandle,
 };
 use tokio_native_tls::{TlsAcceptor, TlsStream, native_tls};
 
-use super::DorisDouble;
 use crate::{Pki, background, stack::network};
 
-pub fn spawn(address: SocketAddr, pki: Option<&Pki>, routes: Router) -> Result<AbortHandle> {
+pub fn acceptor(Pki { server, .. }: &Pki) -> Result<TlsAcceptor> {
+    let identity = native_tls::Identity::from_pkcs8(server.certificate.as_bytes(), server.key.as_bytes())?;
+    Ok(native_tls::TlsAcceptor::new(identity)?.into())
+}
+
+pub fn spawn(address: SocketAddr, tls: Option<TlsAcceptor>, routes: Router) -> Result<AbortHandle> {
     let tcp = background().block_on(TcpListener::bind(address))?;
     let routes = routes.layer(DefaultBodyLimit::disable());
-    let Some(Pki { server, .. }) = pki else {
-        return Ok(background().spawn(async { axum::serve(network::without_delay(tcp), routes).await }).abort_handle());
+    let server = match tls {
+        Some(acceptor) => background().spawn(async { axum::serve(TlsListener { tcp, acceptor }, routes).await }),
+        None => background().spawn(async { axum::serve(network::without_delay(tcp), routes).await }),
     };
-    let identity = native_tls::Identity::from_pkcs8(server.certificate.as_bytes(), server.key.as_bytes())?;
-    let listener = TlsListener { tcp, acceptor: native_tls::TlsAcceptor::new(identity)?.into() };
-    Ok(background().spawn(async { axum::serve(listener, routes).await }).abort_handle())
+    Ok(server.abort_handle())
 }
 
 struct TlsListener {
@@ -53,9 +62,6 @@ pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     str::from_utf8(headers.get(name)?.as_bytes()).ok()
 }
 
-pub const ACCESS_DENIED: &str = "Access denied for user (using password: YES)";
-
-pub fn authorised(headers: &HeaderMap) -> bool {
-    let credentials = BASE64_STANDARD.encode(format!("{}:{}", DorisDouble::USER, DorisDouble::PASSWORD));
-    header(headers, "authorization") == Some(&format!("Basic {credentials}"))
+pub fn broken_connection() -> Response {
+    Body::from_stream(futures::stream::iter([Err::<Bytes, _>(io::Error::other("injected"))])).into_response()
 }

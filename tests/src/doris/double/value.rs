@@ -5,10 +5,8 @@ use jiff::{
     civil::{Date, DateTime},
     tz::Offset,
 };
-use serde::{Serialize, Serializer, ser::Error};
-use serde_json::value::RawValue;
 
-use super::Refusal;
+use super::{Refusal, printing};
 
 /// Not UTC, so that a load that forgets its `timezone` header shows.
 pub const CLUSTER_ZONE: Offset = Offset::constant(8);
@@ -33,6 +31,8 @@ pub enum Type {
     Varchar(usize),
     String,
     Json,
+    /// An array of STRING, or of VARCHAR with so many bytes. Other arrays are not modelled.
+    Texts(Option<usize>),
 }
 
 /// Cells of one column compare as Doris compares them, floating point aside.
@@ -50,7 +50,7 @@ pub enum Cell {
 }
 
 impl Type {
-    /// As `_schema` names it.
+    /// As error messages name it.
     pub fn primitive_name(self) -> &'static str {
         match self {
             Self::Boolean => "BOOLEAN",
@@ -70,6 +70,7 @@ impl Type {
             Self::Varchar(_) => "VARCHAR",
             Self::String => "STRING",
             Self::Json => "JSON",
+            Self::Texts(_) => "ARRAY",
         }
     }
 
@@ -83,6 +84,7 @@ impl Type {
             Self::Char(bytes) => format!("char({bytes})"),
             Self::Varchar(bytes) => format!("varchar({bytes})"),
             Self::String => "text".to_owned(),
+            Self::Texts(bytes) => format!("array<{}>", bytes.map_or(Self::String, Self::Varchar).sql()),
             other => other.primitive_name().to_lowercase(),
         }
     }
@@ -91,14 +93,17 @@ impl Type {
     pub fn convert(self, text: &str, zone: Offset) -> Result<Cell, Refusal> {
         let fitting = |bytes: usize| match text.len() {
             length if length <= bytes => Ok(Cell::Text(text.to_owned())),
-            length => Err(format!("the length of input is too long than schema: {length} > {bytes}")),
+            length => Err(format!(
+                "the length of input is too long than schema. first 32 bytes of input str: [{text:.32}] \
+                 schema length: {bytes}; actual length: {length}; "
+            )),
         };
         let cell = match self {
             Self::Char(bytes) | Self::Varchar(bytes) => return fitting(bytes),
             // A load checks the length, against a setting.
             Self::String => return fitting(usize::MAX),
-            Self::Json if serde_json::from_str::<&RawValue>(text).is_ok() => return fitting(MOST_STRING_BYTES),
-            Self::Json => None,
+            Self::Json => printing::json(text).map(Cell::Text),
+            Self::Texts(bytes) => printing::texts(text, bytes).map(Cell::Text),
             Self::Boolean => match text {
                 "0" | "false" => Some(Cell::Integer(0)),
                 "1" | "true" => Some(Cell::Integer(1)),
@@ -107,8 +112,8 @@ impl Type {
             Self::Integer(bits) => {
                 text.parse().ok().filter(|n: &i128| matches!(n >> (bits - 1), 0 | -1)).map(Cell::Integer)
             }
-            Self::Float => text.parse().ok().filter(|n: &f32| n.is_finite()).map(|n| Cell::Floating(format!("{n:?}"))),
-            Self::Double => text.parse().ok().filter(|n: &f64| n.is_finite()).map(|n| Cell::Floating(format!("{n:?}"))),
+            Self::Float => text.parse().ok().filter(|number: &f32| number.is_finite()).map(floating),
+            Self::Double => text.parse().ok().filter(|number: &f64| number.is_finite()).map(floating),
             Self::Decimal { precision, scale } => decimal(text, precision, scale),
             Self::Date => text.parse().ok().map(|date: Date| Cell::Text(date.to_string())),
             Self::DateTime(digits) => {
@@ -117,6 +122,10 @@ impl Type {
         };
         cell.ok_or_else(|| format!("it is no {}", self.primitive_name()))
     }
+}
+
+fn floating(number: impl std::fmt::LowerExp) -> Cell {
+    Cell::Floating(printing::shortest(number))
 }
 
 /// Digits past the scale are rounded away without complaint, even in strict mode.
@@ -151,15 +160,6 @@ impl Cell {
                 Some(format!("{sign}{}.{:0width$}", units.unsigned_abs() / one, units.unsigned_abs() % one))
             }
             Self::Floating(text) | Self::Text(text) => Some(text.clone()),
-        }
-    }
-}
-
-impl Serialize for Cell {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match (self, self.text()) {
-            (Self::Text(_), text) | (_, text @ None) => text.serialize(serializer),
-            (_, Some(number)) => RawValue::from_string(number).map_err(S::Error::custom)?.serialize(serializer),
         }
     }
 }

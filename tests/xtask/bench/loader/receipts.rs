@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use memchr::{memchr_iter, memmem::Finder};
-use syncline_tests::{PATIENCE, wait_until};
+use syncline_tests::{PATIENCE, inflated, wait_until};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Store {
@@ -53,7 +53,8 @@ impl Store {
             Self::Search => [r#""_id":""#, r#""version":"#],
         }
         .map(Finder::new);
-        let mut start = 0;
+        let (body, mut start) = (inflated(body).ok()?, 0);
+        let body = &*body;
         let mut lines = memchr_iter(b'\n', body).map(|end| &body[std::mem::replace(&mut start, end + 1)..end]);
         let mut writes = Vec::new();
         while let Some(line) = lines.next() {

@@ -1,141 +1,146 @@
 //! The SQL that the double understands.
 
 mod alter;
+mod column;
 mod create;
+mod grants;
+mod properties;
 mod query;
+mod show;
 mod tokens;
+mod variables;
 
-use serde::Serialize;
+pub use alter::finish_due_rewrites;
 
 use self::tokens::Tokens;
 use super::{
-    DorisDouble, Refusal,
-    catalog::{Catalog, SchemaChange, Sequence, refusal},
-    value::Cell,
+    Refusal, State,
+    accounts::{Account, Identity, Privilege},
+    catalog::{Catalog, JobState, Wording, refusal},
+    not_modelled,
+    value::Type,
 };
 
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[derive(Clone)]
+pub struct Session {
+    pub frontend: usize,
+    pub identity: Identity,
+    /// Empty if the client has named none.
+    pub database: String,
+    /// A test's own statements see floats as they are stored.
+    pub is_a_test: bool,
+}
+
+impl Session {
+    pub fn open(state: &State, frontend: usize, identity: Identity, database: &str) -> Result<Self, Refusal> {
+        if !["", "information_schema"].contains(&database) {
+            state.catalog().databases.tables(database, Wording::Definition)?;
+        }
+        Ok(Self { frontend, identity, database: database.to_owned(), is_a_test: false })
+    }
+}
+
 pub enum Answer {
-    ExecStatus,
-    ResultSet { meta: Vec<Field>, data: Vec<Vec<Cell>> },
+    Done,
+    Rows { fields: Vec<Field>, rows: Vec<Vec<Option<String>>> },
 }
 
-#[derive(Serialize)]
 pub struct Field {
-    name: String,
-    r#type: &'static str,
+    pub name: String,
+    pub data_type: Type,
 }
 
-/// The frontend connects to `database` first, so it must exist even for CREATE DATABASE.
-pub fn execute(catalog: &mut Catalog, database: &str, statement: &str, most_rows: usize) -> Result<Answer, Refusal> {
-    if database != "information_schema" && !catalog.databases.contains_key(database) {
-        return Err(refusal(format_args!("Unknown database '{database}'")));
+impl Answer {
+    fn of_text(names: &[&str], rows: impl IntoIterator<Item = Vec<Option<String>>>) -> Self {
+        let fields = names.iter().map(|name| Field { name: (*name).to_owned(), data_type: Type::String }).collect();
+        Self::Rows { fields, rows: rows.into_iter().collect() }
     }
-    alter::finish_due(catalog);
-    let tokens = &mut Tokens::new(statement, database)?;
-    if tokens.take("SELECT") {
-        return query::select(catalog, tokens, most_rows);
+}
+
+/// A follower reads its own copy of the metadata. It passes every change to the master, and then catches up.
+pub fn execute(
+    catalog: &mut Catalog,
+    session: &Session,
+    follower: Option<usize>,
+    statement: &str,
+) -> Result<Answer, Refusal> {
+    finish_due_rewrites(catalog);
+    let (settings, account) = (catalog.settings.clone(), catalog.accounts.find(&session.identity)?.clone());
+    let tokens = &mut Tokens::new(statement, &session.database, settings.lower_case_table_names)?;
+    if tokens.take("SET") {
+        return variables::set(tokens);
+    } else if tokens.take("SELECT") {
+        if !tokens.has_keyword("FROM") {
+            return variables::select(&settings, tokens);
+        }
+        if settings.decoupled {
+            account.require_compute_group()?;
+        }
+        let rounds_floats = settings.release.rounds_printed_floats() && !session.is_a_test;
+        return query::select(catalog.seen_by(follower), &account, tokens, rounds_floats);
+    } else if tokens.take("SHOW GRANTS") {
+        return tokens.end().map(|()| grants::show(settings.release, &account));
+    } else if tokens.take("SHOW ALTER TABLE COLUMN") {
+        return show::schema_changes(catalog, tokens);
     } else if tokens.take("SHOW") {
-        return show(catalog, tokens);
+        return show::metadata(catalog.seen_by(follower), &account, tokens);
     } else if tokens.take("DESC") {
-        return describe(catalog, tokens);
-    } else if tokens.take("DELETE FROM") {
-        query::delete(catalog, tokens)?;
-    } else if tokens.take("CREATE DATABASE") {
-        create::database(catalog, tokens)?;
-    } else if tokens.take("CREATE TABLE") {
-        create::table(catalog, tokens)?;
-    } else if tokens.take("ALTER TABLE") {
-        alter::table(catalog, tokens)?;
-    } else if tokens.take("DROP TABLE") {
-        drop_table(catalog, tokens)?;
-    } else {
-        return Err(tokens.unexpected("a statement"));
+        return show::describe(catalog.seen_by(follower), &account, tokens);
     }
-    Ok(Answer::ExecStatus)
+    if !tokens.take("SYNC") {
+        change(catalog, &account, tokens)?;
+    }
+    follower.into_iter().for_each(|follower| catalog.catch_up(follower));
+    tokens.end().map(|()| Answer::Done)
 }
 
-fn drop_table(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<(), Refusal> {
-    let if_exists = tokens.take("IF EXISTS");
-    let (database, table) = tokens.table_name()?;
-    tokens.take("FORCE");
+fn change(catalog: &mut Catalog, account: &Account, tokens: &mut Tokens) -> Result<(), Refusal> {
+    type Change = fn(&mut Catalog, &Account, &mut Tokens) -> Result<(), Refusal>;
+    const CHANGES: [(&str, Change); 10] = [
+        ("DELETE FROM", query::delete),
+        ("CREATE DATABASE", create::database),
+        ("CREATE TABLE", create::table),
+        ("CREATE MATERIALIZED VIEW", create::view),
+        ("CREATE USER", grants::create_user),
+        ("GRANT", grants::grant),
+        ("REVOKE", grants::revoke),
+        ("ALTER TABLE", alter::table),
+        ("DROP TABLE", drop_table),
+        ("DROP DATABASE", drop_database),
+    ];
+    if catalog.settings.release.is_starrocks {
+        return Err(not_modelled("the statements of StarRocks"));
+    }
+    match CHANGES.iter().find(|(start, _)| tokens.take(start)) {
+        Some((_, change)) => change(catalog, account, tokens),
+        None => Err(tokens.unexpected("a statement")),
+    }
+}
+
+fn drop_table(catalog: &mut Catalog, account: &Account, tokens: &mut Tokens) -> Result<(), Refusal> {
+    let (if_exists, name, is_forced) = (tokens.take("IF EXISTS"), tokens.table_name()?, tokens.take("FORCE"));
     tokens.end()?;
-    match catalog.database(&database)?.tables.remove(&table) {
-        None if !if_exists => Err(refusal(format_args!("Unknown table '{table}' in {database}"))),
+    account.require(Privilege::Drop, &name)?;
+    // `InternalCatalog.java`.
+    if catalog.schema_changes.is_rewriting(&name) && !is_forced {
+        return Err(refusal(format_args!("The table [{}]'s state is SCHEMA_CHANGE, cannot be dropped.", name.stored)));
+    }
+    for job in catalog.schema_changes.jobs.iter_mut().filter(|job| job.is_rewriting(&name)) {
+        job.state = JobState::Cancelled("table is dropped".into());
+    }
+    match catalog.databases.tables_mut(&name.database)?.remove(&name.key) {
+        None if !if_exists => Err(refusal(format_args!("Unknown table '{}' in {}", name.stored, name.database))),
         _ => Ok(()),
     }
 }
 
-fn show(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<Answer, Refusal> {
-    if tokens.take("BACKENDS") {
-        tokens.end()?;
-        return Ok(text_rows(["BackendId", "Alive"], [["10001", "true"]]));
-    }
-    if tokens.take("TABLES") {
-        let database = tokens.named_database()?;
-        tokens.end()?;
-        let tables = catalog.database(&database)?.tables.keys();
-        return Ok(text_rows([&format!("Tables_in_{database}")], tables.map(|name| [name.as_str()])));
-    }
-    if tokens.take("GRANTS") {
-        tokens.end()?;
-        let (user, held) =
-            (format!("'{}'@'%'", DorisDouble::USER), catalog.privileges.as_deref().unwrap_or("Admin_priv"));
-        return Ok(text_rows(["UserIdentity", "GlobalPrivs"], [[user.as_str(), held]]));
-    }
-    if tokens.take("CREATE TABLE") {
-        let (database, name) = tokens.table_name()?;
-        tokens.end()?;
-        let table = catalog.table(&database, &name)?;
-        let key: Vec<_> =
-            table.columns.iter().filter(|column| column.in_key).map(|column| format!("`{}`", column.name)).collect();
-        let model = if table.unique { "\"enable_unique_key_merge_on_write\" = \"true\" UNIQUE" } else { "DUPLICATE" };
-        let sequence = match &table.sequence {
-            Sequence::None => String::new(),
-            Sequence::Column(name) => format!("\"function_column.sequence_col\" = \"{name}\""),
-            Sequence::Hidden(data_type) => format!("\"function_column.sequence_type\" = \"{}\"", data_type.sql()),
-        };
-        let created = format!("{model} KEY({})\n{}\n{sequence}", key.join(", "), table.clauses.join("\n"));
-        return Ok(text_rows(["Table", "Create Table"], [[name.as_str(), &created]]));
-    }
-    tokens.expect("ALTER TABLE COLUMN")?;
-    let database = tokens.named_database()?;
-    let table = tokens.take("WHERE TableName =").then(|| tokens.literal()).transpose()?;
-    tokens.take("ORDER BY CreateTime DESC");
-    let most = if tokens.take("LIMIT") { tokens.number()? } else { usize::MAX };
+fn drop_database(catalog: &mut Catalog, account: &Account, tokens: &mut Tokens) -> Result<(), Refusal> {
+    let (if_exists, name) = (tokens.take("IF EXISTS"), tokens.name()?);
+    tokens.take("FORCE");
     tokens.end()?;
-    let changes = catalog.database(&database)?.schema_changes.iter().rev();
-    let jobs = changes.filter(|job| table.as_ref().is_none_or(|table| *table == job.table)).take(most);
-    let state = |job: &SchemaChange| if job.unfinished.is_some() { "RUNNING" } else { "FINISHED" };
-    Ok(text_rows(["TableName", "State", "Msg"], jobs.map(|job| [&job.table, state(job), ""])))
-}
-
-fn describe(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<Answer, Refusal> {
-    let (database, table) = tokens.table_name()?;
-    tokens.end()?;
-    let columns = &catalog.table(&database, &table)?.columns;
-    let types: Vec<_> = columns.iter().map(|column| column.data_type.sql()).collect();
-    let rows = columns.iter().zip(&types).map(|(column, data_type)| {
-        [
-            column.name.as_str(),
-            data_type,
-            if column.nullable { "Yes" } else { "No" },
-            if column.in_key { "true" } else { "false" },
-        ]
-    });
-    let mut answer = text_rows(["Field", "Type", "Null", "Key"], rows);
-    if let Answer::ResultSet { meta, data } = &mut answer {
-        meta.push(Field { name: "Default".into(), r#type: "VARCHAR" });
-        let defaults = columns.iter().map(|column| column.default.text().map_or(Cell::Null, Cell::Text));
-        data.iter_mut().zip(defaults).for_each(|(row, default)| row.push(default));
-    }
-    Ok(answer)
-}
-
-fn text_rows<'a, const N: usize>(names: [&str; N], rows: impl IntoIterator<Item = [&'a str; N]>) -> Answer {
-    Answer::ResultSet {
-        meta: names.map(|name| Field { name: name.to_owned(), r#type: "VARCHAR" }).into(),
-        data: rows.into_iter().map(|row| row.map(|text| Cell::Text(text.to_owned())).into()).collect(),
+    account.require_on_database(Privilege::Drop, &name)?;
+    match catalog.databases.0.remove(&name) {
+        None if !if_exists => Err(refusal(format_args!("Can't drop database '{name}'; database doesn't exist"))),
+        _ => Ok(()),
     }
 }

@@ -5,8 +5,10 @@ use std::cmp::Ordering;
 use super::{
     super::{
         Refusal,
-        catalog::{Catalog, Table, refusal},
-        not_modelled,
+        accounts::{Account, Privilege},
+        catalog::{Catalog, Databases, Wording, refusal},
+        not_modelled, printing,
+        table::Table,
         value::{CLUSTER_ZONE, Cell, Type},
     },
     Answer, Field,
@@ -15,6 +17,8 @@ use super::{
 
 type Condition = Box<dyn Fn(&[Cell]) -> bool>;
 
+type Projected<'a> = Box<dyn Iterator<Item = Vec<Cell>> + 'a>;
+
 enum Selected {
     All,
     Column(String),
@@ -22,24 +26,44 @@ enum Selected {
     Max(String),
 }
 
-pub fn select(catalog: &mut Catalog, tokens: &mut Tokens, most_rows: usize) -> Result<Answer, Refusal> {
+pub fn select(
+    databases: &Databases,
+    account: &Account,
+    tokens: &mut Tokens,
+    rounds_floats: bool,
+) -> Result<Answer, Refusal> {
     let items = tokens.list(|tokens| Ok((selected(tokens)?, tokens.take("AS").then(|| tokens.name()).transpose()?)))?;
     tokens.expect("FROM")?;
-    let (database, name) = tokens.table_name()?;
-    let missing = |_| refusal(format_args!("Table [{name}] does not exist in database [{database}]."));
-    let table = &*catalog.table(&database, &name).map_err(missing)?;
+    let name = tokens.table_name()?;
+    let table = databases.table(&name, Wording::Query)?;
+    account.require(Privilege::Select, &name)?;
     let condition = if tokens.take("WHERE") { any_of(table, tokens)? } else { Box::new(|_: &[Cell]| true) };
     let mut rows: Vec<_> = table.visible_rows().filter(|row| condition(row)).collect();
     if tokens.take("ORDER BY") {
         let order =
-            tokens.list(|tokens| Ok((table.position(&tokens.name()?)?, !tokens.take("ASC") && tokens.take("DESC"))))?;
+            tokens.list(|tokens| Ok((comparable(table, tokens)?, !tokens.take("ASC") && tokens.take("DESC"))))?;
         for (position, descending) in order.into_iter().rev() {
             rows.sort_by(|a, b| if descending { b[position].cmp(&a[position]) } else { a[position].cmp(&b[position]) });
         }
     }
-    let most_rows = if tokens.take("LIMIT") { most_rows.min(tokens.number()?) } else { most_rows };
+    let most_rows = if tokens.take("LIMIT") { tokens.number()? } else { usize::MAX };
+    let skipped = if tokens.take("OFFSET") { tokens.number()? } else { 0 };
     tokens.end()?;
-    project(table, items, &rows, most_rows)
+    let (fields, cells) = project(table, items, &rows)?;
+    let print = |(cell, field): (&Cell, &Field)| {
+        if rounds_floats { printing::rounded(field.data_type, cell) } else { cell.text() }
+    };
+    let rows = cells.skip(skipped).take(most_rows).map(|row| row.iter().zip(&fields).map(print).collect()).collect();
+    Ok(Answer::Rows { fields, rows })
+}
+
+/// The position of the column that comes next. JSON can't be compared or sorted (the manual's `JSON`).
+fn comparable(table: &Table, tokens: &mut Tokens) -> Result<usize, Refusal> {
+    let position = table.position(&tokens.name()?)?;
+    match table.columns[position].data_type {
+        Type::Json | Type::Texts(_) => Err(refusal("JSON and ARRAY columns do not support filter or order by")),
+        _ => Ok(position),
+    }
 }
 
 fn selected(tokens: &mut Tokens) -> Result<Selected, Refusal> {
@@ -56,15 +80,14 @@ fn selected(tokens: &mut Tokens) -> Result<Selected, Refusal> {
     })
 }
 
-fn project(
+fn project<'a>(
     table: &Table,
     items: Vec<(Selected, Option<String>)>,
-    rows: &[&[Cell]],
-    most_rows: usize,
-) -> Result<Answer, Refusal> {
+    rows: &'a [&[Cell]],
+) -> Result<(Vec<Field>, Projected<'a>), Refusal> {
     let field = |position: usize, alias: Option<String>| {
         let column = &table.columns[position];
-        Field { name: alias.unwrap_or_else(|| column.name.clone()), r#type: column.data_type.primitive_name() }
+        Field { name: alias.unwrap_or_else(|| column.name.clone()), data_type: column.data_type }
     };
     let (mut meta, mut positions, mut aggregates) = (Vec::new(), Vec::new(), Vec::new());
     for (item, alias) in items {
@@ -79,7 +102,7 @@ fn project(
             }
             Selected::Count => {
                 aggregates.push(Cell::Integer(rows.len() as i128));
-                meta.push(Field { name: alias.unwrap_or_else(|| "count(*)".to_owned()), r#type: "BIGINT" });
+                meta.push(Field { name: alias.unwrap_or_else(|| "count(*)".to_owned()), data_type: Type::Integer(64) });
             }
             Selected::Max(name) => {
                 let position = table.position(&name)?;
@@ -88,22 +111,28 @@ fn project(
             }
         }
     }
-    let cells = |row: &&[Cell]| positions.iter().map(|position| row[*position].clone()).collect();
-    let data = match (positions.is_empty(), aggregates.is_empty()) {
-        (_, true) => rows.iter().take(most_rows).map(cells).collect(),
-        (true, false) => vec![aggregates],
-        (false, false) => return Err(not_modelled("columns beside aggregates")),
-    };
-    Ok(Answer::ResultSet { meta, data })
+    if aggregates.is_empty() {
+        let cells = move |row: &&[Cell]| positions.iter().map(|position| row[*position].clone()).collect();
+        Ok((meta, Box::new(rows.iter().map(cells))))
+    } else if positions.is_empty() {
+        Ok((meta, Box::new([aggregates].into_iter())))
+    } else {
+        Err(not_modelled("columns beside aggregates"))
+    }
 }
 
-/// Leaves markers with the rows' own sequences, as a merge-on-write table does.
-pub fn delete(catalog: &mut Catalog, tokens: &mut Tokens) -> Result<(), Refusal> {
-    let (database, name) = tokens.table_name()?;
-    let table = catalog.table(&database, &name)?;
+/// On a merge-on-write table Doris selects the rows and loads markers for them, which keep the rows' own sequences
+/// (`DeleteFromCommand.java`).
+pub fn delete(catalog: &mut Catalog, account: &Account, tokens: &mut Tokens) -> Result<(), Refusal> {
+    let name = tokens.table_name()?;
+    let table = catalog.databases.table_mut(&name, Wording::Query)?;
     tokens.expect("WHERE")?;
-    let condition = any_of(table, tokens)?;
-    tokens.end()?;
+    let condition = tokens.last(|tokens| any_of(table, tokens))?;
+    [Privilege::Load, Privilege::Select].into_iter().try_for_each(|privilege| account.require(privilege, &name))?;
+    if catalog.settings.decoupled {
+        account.require_compute_group()?;
+    }
+    catalog.schema_changes.allow_partial_update(&name)?;
     table.rows.values_mut().filter(|row| condition(&row.cells)).for_each(|row| row.deleted = true);
     Ok(())
 }
@@ -133,7 +162,7 @@ fn comparison(table: &Table, tokens: &mut Tokens) -> Result<Condition, Refusal> 
         let sum = |text: String| crc32fast::hash(text.trim_end_matches(' ').to_ascii_lowercase().as_bytes()) as usize;
         return Ok(Box::new(move |row| text(&row[position]).is_some_and(|text| sums.contains(&sum(text)))));
     }
-    let position = table.position(&tokens.name()?)?;
+    let position = comparable(table, tokens)?;
     if tokens.take("REGEXP") {
         if Type::String.convert(&tokens.literal()?, CLUSTER_ZONE).map_err(refusal)? != Cell::Text("[^ -~]".into()) {
             return Err(not_modelled("that regular expression"));

@@ -5,7 +5,10 @@ use sqlparser::{
     tokenizer::{Token, Tokenizer},
 };
 
-use super::super::{Refusal, catalog::refusal};
+use super::super::{
+    Refusal,
+    catalog::{TableName, refusal},
+};
 
 /// Words that Doris refuses as bare names, and that tables are apt to have as column names.
 const RESERVED: &[&str] = &["ADD", "DESC", "FROM", "GROUP", "INDEX", "KEY", "ORDER", "SELECT", "TABLE", "WHERE"];
@@ -13,16 +16,30 @@ const RESERVED: &[&str] = &["ADD", "DESC", "FROM", "GROUP", "INDEX", "KEY", "ORD
 pub struct Tokens {
     /// The next token is last.
     remaining: Vec<Token>,
+    statement: String,
     database: String,
+    lower_case_table_names: u8,
+}
+
+/// The first token comes last.
+fn tokenize(statement: &str, unescapes: bool) -> Result<Vec<Token>, Refusal> {
+    let mut tokens =
+        Tokenizer::new(&MySqlDialect {}, statement).with_unescape(unescapes).tokenize().map_err(refusal)?;
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    tokens.pop_if(|token| *token == Token::SemiColon);
+    tokens.reverse();
+    Ok(tokens)
 }
 
 impl Tokens {
-    pub fn new(statement: &str, database: &str) -> Result<Self, Refusal> {
-        let mut remaining = Tokenizer::new(&MySqlDialect {}, statement).tokenize().map_err(refusal)?;
-        remaining.retain(|token| !matches!(token, Token::Whitespace(_)));
-        remaining.pop_if(|token| *token == Token::SemiColon);
-        remaining.reverse();
-        Ok(Self { remaining, database: database.to_owned() })
+    pub fn new(statement: &str, database: &str, lower_case_table_names: u8) -> Result<Self, Refusal> {
+        let remaining = tokenize(statement, true)?;
+        Ok(Self { remaining, statement: statement.to_owned(), database: database.to_owned(), lower_case_table_names })
+    }
+
+    /// Whether it comes anywhere in the rest.
+    pub fn has_keyword(&self, keyword: &str) -> bool {
+        self.remaining.iter().any(|token| token.to_string().eq_ignore_ascii_case(keyword))
     }
 
     /// Consumes the space-separated keywords and symbols if they all come next.
@@ -45,6 +62,12 @@ impl Tokens {
         if self.remaining.is_empty() { Ok(()) } else { Err(self.unexpected("<EOF>")) }
     }
 
+    /// Reads what must end the statement.
+    pub fn last<T>(&mut self, item: impl FnOnce(&mut Self) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        let item = item(self)?;
+        self.end().map(|()| item)
+    }
+
     pub fn unexpected(&self, expected: &str) -> Refusal {
         let found = self.remaining.last().unwrap_or(&Token::EOF);
         refusal(format_args!("mismatched input '{found}' expecting {expected} (or the double does not model it)"))
@@ -65,13 +88,18 @@ impl Tokens {
         })
     }
 
-    /// A database and a table; the request's database unless the statement names one.
-    pub fn table_name(&mut self) -> Result<(String, String), Refusal> {
-        let first = self.name()?;
-        Ok(if self.take(".") { (first, self.name()?) } else { (self.database.clone(), first) })
+    pub fn name_or_literal(&mut self) -> Result<String, Refusal> {
+        self.name().or_else(|_| self.literal())
     }
 
-    /// The database after FROM, or else the request's.
+    /// In the session's database unless the statement names one.
+    pub fn table_name(&mut self) -> Result<TableName, Refusal> {
+        let first = self.name()?;
+        let (database, table) = if self.take(".") { (first, self.name()?) } else { (self.database.clone(), first) };
+        Ok(TableName::new(&database, &table, self.lower_case_table_names))
+    }
+
+    /// The database after FROM, or else the session's.
     pub fn named_database(&mut self) -> Result<String, Refusal> {
         if self.take("FROM") { self.name() } else { Ok(self.database.clone()) }
     }
@@ -85,6 +113,13 @@ impl Tokens {
             }
             _ => None,
         })
+    }
+
+    pub fn literal_with_escapes(&mut self) -> Result<String, Refusal> {
+        let mut remaining = tokenize(&self.statement, false)?;
+        remaining.truncate(self.remaining.len());
+        self.literal()?;
+        Self { remaining, ..Self::new("", "", 0)? }.literal()
     }
 
     pub fn number<T: std::str::FromStr>(&mut self) -> Result<T, Refusal> {

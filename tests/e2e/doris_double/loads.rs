@@ -1,75 +1,12 @@
-//! The Doris double keeps Doris's contract. Tests that use `Doris::shared` also hold a real cluster to it.
+//! Stream Load.
 
 use std::thread;
 
-use anyhow::{Context, Result, ensure};
-use reqwest::blocking::{RequestBuilder, Response};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use syncline_tests::*;
 
-const COLUMNS: &str = "id,name,price,day,at,version,__DORIS_DELETE_SIGN__";
-const LAYOUT: &str = "UNIQUE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1";
-const ONE_REPLICA: &str = r#"PROPERTIES ("replication_num" = "1")"#;
-
-struct Target<'a> {
-    doris: &'a Doris,
-    database: String,
-}
-
-impl<'a> Target<'a> {
-    fn create(doris: &'a Doris) -> Result<Self> {
-        let database = unique("db");
-        doris.sql(&format!("CREATE DATABASE {database}"))?;
-        doris.sql(&format!(
-            r#"CREATE TABLE {database}.t (id TINYINT NOT NULL, name VARCHAR(6), price DECIMAL(30,2), day DATE,
-               at DATETIME(3), version BIGINT NOT NULL) {LAYOUT}
-               PROPERTIES ("replication_num" = "1", "function_column.sequence_col" = "version")"#
-        ))?;
-        Ok(Self { doris, database })
-    }
-
-    fn at_frontend(&self) -> RequestBuilder {
-        self.put(&format!("{}/api/{}/t/_stream_load", self.doris.url, self.database))
-    }
-
-    fn put(&self, url: &str) -> RequestBuilder {
-        self.doris.http.put(url).basic_auth(&self.doris.user, Some(&self.doris.password))
-    }
-
-    fn send(&self, overrides: &[(&str, &str)], rows: &[Value]) -> Result<Response> {
-        let redirect = self.at_frontend().header("expect", "100-continue").send()?;
-        let mut backend: reqwest::Url = redirect.headers().get("location").context("no redirect")?.to_str()?.parse()?;
-        let _ = (backend.set_username(""), backend.set_password(None));
-        let usual = [("format", "json"), ("read_json_by_line", "true"), ("strict_mode", "true"), ("columns", COLUMNS)];
-        let kept = usual.iter().filter(|(name, _)| overrides.iter().all(|(overridden, _)| overridden != name));
-        let request = kept
-            .chain(overrides)
-            .fold(self.put(backend.as_str()), |request, (name, value)| request.header(*name, *value));
-        Ok(request.body(rows.iter().map(|row| format!("{row}\n")).collect::<String>()).send()?)
-    }
-
-    fn load(&self, overrides: &[(&str, &str)], rows: &[Value]) -> Result<Value> {
-        Ok(self.send(overrides, rows)?.json()?)
-    }
-
-    fn select(&self, columns: &str) -> Result<Value> {
-        Ok(json!(self.doris.sql(&format!("SELECT {columns} FROM {}.t ORDER BY id", self.database))?))
-    }
-
-    fn label_state(&self, label: &str) -> Result<Value> {
-        let request =
-            self.doris.http.get(format!("{}/api/{}/get_load_state?label={label}", self.doris.url, self.database));
-        Ok(request.basic_auth(&self.doris.user, Some(&self.doris.password)).send()?.json::<Value>()?["data"].take())
-    }
-}
-
-fn row(id: i32, version: i32, name: &str) -> Value {
-    json!({"id": id, "version": version, "name": name, "__DORIS_DELETE_SIGN__": 0})
-}
-
-fn deletion(id: i32, version: i32) -> Value {
-    json!({"id": id, "version": version, "__DORIS_DELETE_SIGN__": 1})
-}
+use super::{Target, assert_failed, deletion, row};
 
 #[test]
 fn the_frontend_redirects_only_a_client_that_expects_100_and_has_the_password() -> Result<()> {
@@ -156,8 +93,7 @@ fn bad_headers_are_refused() -> Result<()> {
         (&[("merge_type", "MERGE")], "DELETE ON"),
         (&[("columns", "id,name")], "version"),
     ] {
-        let reply = target.load(headers, &[row(1, 1, "a")])?;
-        assert!(reply["Status"] == "Fail" && reply["Message"].to_string().contains(reason), "{reply}");
+        assert_failed(&target.load(headers, &[row(1, 1, "a")])?, reason);
     }
     Ok(())
 }
@@ -189,7 +125,7 @@ fn a_label_loads_once_but_is_free_again_after_an_abort() -> Result<()> {
 
 #[test]
 fn injected_faults_apply_rows_only_where_they_say_so() -> Result<()> {
-    let double = DorisDouble::start_https(&Pki::new()?)?;
+    let double = DorisDouble::start()?;
     let target = Target::create(&double)?;
     let faults = [
         (Fault::TOO_MANY_VERSIONS, Some("Fail")),
@@ -210,41 +146,68 @@ fn injected_faults_apply_rows_only_where_they_say_so() -> Result<()> {
 }
 
 #[test]
-fn ddl_that_doris_refuses_is_refused() -> Result<()> {
+fn a_synchronous_group_commit_answers_once_visible_and_an_asynchronous_one_before() -> Result<()> {
     let double = DorisDouble::start()?;
-    let Target { database, .. } = Target::create(&double)?;
-    let create = |columns: &str| format!("CREATE TABLE {database}.u ({columns}) {LAYOUT} {ONE_REPLICA}");
-    let alter = |change: &str| format!("ALTER TABLE {database}.t {change}");
-    for (statement, reason) in [
-        (create("a INT, id INT"), "ordered prefix"),
-        (create("id STRING"), "key column"),
-        (create("id INT, a VARCHAR(65534)"), "Unsupported data type"),
-        (create("id INT, a DECIMAL(39,0)"), "Unsupported data type"),
-        (create("id INT, a TIME"), "Unsupported data type"),
-        (create("id INT, `名` INT"), "Incorrect column name"),
-        (format!("CREATE TABLE {database}.u (id INT) {LAYOUT}"), "replication num is 3"),
-        (alter("DROP COLUMN id"), "key column"),
-        (alter("ADD COLUMN name INT"), "already exists"),
-        (alter("ADD COLUMN a INT NOT NULL"), "default value"),
-        (alter("MODIFY COLUMN name VARCHAR(5)"), "shorten"),
-        (alter("MODIFY COLUMN name VARCHAR(6) NOT NULL"), "non-nullable"),
-    ] {
-        let refusal = double.sql(&statement).expect_err(&statement).to_string();
-        assert!(refusal.contains(reason), "{refusal}");
-    }
+    let target = Target::create(&double)?;
+    target.sql("ALTER TABLE {t} SET ('group_commit_interval_ms' = '20', 'group_commit_mode' = 'async_mode')")?;
+    assert_eq!(target.load(&[("group_commit", "sync_mode")], &[row(1, 1, "a")])?["GroupCommit"], true);
+    assert_eq!(target.load(&[("group_commit", "off_mode")], &[row(2, 1, "a")])?["GroupCommit"], Value::Null);
+
+    double.hold(true);
+    assert_eq!(target.load(&[("label", "no-opt-out")], &[row(3, 1, "a")])?["Status"], "Success");
+    assert_eq!(target.select("id")?, json!([{"id": "1"}, {"id": "2"}]));
+    double.hold(false);
+    wait_until(PATIENCE, "the group to commit", || {
+        ensure!(target.select("id")?[2]["id"] == "3");
+        Ok(())
+    })
+}
+
+#[test]
+fn a_large_load_in_a_group_leaves_out_its_bad_rows() -> Result<()> {
+    let double = DorisDouble::start()?;
+    let target = Target::create(&double)?;
+    target.sql("ALTER TABLE {t} SET ('group_commit_interval_ms' = '1')")?;
+    let mut rows = vec![row(1, 1, "good"); 10_000];
+    rows.push(row(2, 1, "too long"));
+    assert_failed(&target.load(&[("group_commit", "sync_mode")], &rows[1..])?, "too many filtered rows");
+    let reply = target.load(&[("group_commit", "sync_mode")], &rows)?;
+    assert_eq!((&reply["Status"], &reply["NumberFilteredRows"]), (&json!("Success"), &json!(1)));
     Ok(())
 }
 
 #[test]
-fn schema_changes_and_deletes_act_on_stored_rows() -> Result<()> {
-    let double = DorisDouble::start()?;
+fn a_load_fails_that_needs_too_many_partitions() -> Result<()> {
+    let double = DorisDouble::with(DorisSettings { max_auto_partition_num: 2, ..DorisSettings::default() })?;
     let target = Target::create(&double)?;
-    target.load(&[], &[row(1, 1, "a"), row(2, 2, "b"), row(3, 3, "c")])?;
-    let table = double.table(&target.database, "t").name;
-    double.sql(&format!("ALTER TABLE {table} ADD COLUMN size INT NULL DEFAULT '7'"))?;
-    double.sql(&format!("ALTER TABLE {table} RENAME COLUMN name title"))?;
-    double.sql(&format!("DELETE FROM {table} WHERE version < 2 OR (title = 'c' AND day IS NULL)"))?;
-    assert_eq!(target.select("title, size")?, json!([{"title": "b", "size": "7"}]));
-    assert_eq!(double.sql(&format!("SELECT MAX(version) AS v FROM {table}"))?[0]["v"], "2");
+    target.sql("DROP TABLE {t}")?;
+    target.sql(
+        "CREATE TABLE {t} (id INT, day DATE NOT NULL) UNIQUE KEY(id, day) AUTO PARTITION BY RANGE (date_trunc(day, 'week')) () \
+         DISTRIBUTED BY HASH(id) PROPERTIES ('replication_num' = '1')",
+    )?;
+    let load = |day: &str| target.load(&[], &[json!({"id": 1, "day": day})]);
+    for day in ["2025-01-06", "2025-01-12", "2025-01-13"] {
+        assert_eq!(load(day)?["Status"], "Success");
+    }
+    assert_failed(&load("2025-01-20")?, "max_auto_partition_num");
+    Ok(())
+}
+
+#[test]
+fn json_booleans_and_arrays_come_back_as_doris_prints_them() -> Result<()> {
+    let target = Target::create(Doris::shared()?)?;
+    for column in ["j JSON", "b BOOLEAN", "a ARRAY<STRING>"] {
+        target.sql(&format!("ALTER TABLE {{t}} ADD COLUMN {column}"))?;
+    }
+    let load = |json: &str| {
+        let row = json!({"id": 1, "version": 1, "j": json, "b": true, "a": ["x", "y z"]});
+        target.load(&[("columns", "id,version,j,b,a")], &[row])
+    };
+    assert_eq!(load(r#"{"z": [1.50, 0.1234567890123456789], "a": "b c"}"#)?["Status"], "Success");
+    let printed = json!([{"j": r#"{"z":[1.5,0.12345678901234568],"a":"b c"}"#, "b": "1", "a": r#"["x", "y z"]"#}]);
+    assert_eq!(target.select("j, b, a")?, printed);
+    for bad in ["{x".to_owned(), format!(r#"{{"{}": 1}}"#, "k".repeat(256))] {
+        assert_failed(&load(&bad)?, "too many filtered rows");
+    }
     Ok(())
 }
