@@ -55,8 +55,8 @@ fn each_field_gets_the_form_that_it_needs() -> Result<()> {
         let mut document = rig.search.get(&path)?;
         document["_source"]["fine"] = "2025-01-31 08:05:10".into();
         let same_version = format!("{path}?version_type=external_gte&version={}", document["_version"]);
-        rig.search.put(&same_version, &document["_source"])?;
         if engine == Engine::Elasticsearch {
+            rig.search.put(&same_version, &document["_source"])?;
             verify_says(&rig.manifest, 1, "fine")?;
         }
     }

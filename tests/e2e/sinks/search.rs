@@ -80,18 +80,57 @@ fn json_of_any_shape_arrives_and_its_members_are_found() -> Result<()> {
 }
 
 #[test]
+fn children_are_nested_at_any_depth_in_any_number_and_gain_columns() -> Result<()> {
+    const SCHEMA: &str = r#"CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3);
+        CREATE TABLE item (id INT PRIMARY KEY, t_id INT, sku VARCHAR(9), at DATETIME, KEY (t_id));
+        CREATE TABLE part (id INT PRIMARY KEY, item_id INT, n INT, attrs JSON, KEY (item_id));
+        SET sql_mode = '', cte_max_recursion_depth = 20000;
+        INSERT INTO item VALUES (1, 1, 'A-1', '2025-01-31 08:00:00'), (2, 1, 'B-2', '0000-00-00'), (3, 2, 'A-1', NULL);
+        INSERT INTO part VALUES (1, 1, 5, '{"color": "red"}'), (2, 2, 9, '"blue"');
+        INSERT INTO part WITH RECURSIVE s (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < 10000)
+          SELECT 10 + i, 3, 9, NULL FROM s"#;
+    let nested = |path: &str, all: Value| json!({"nested": {"path": path, "query": {"bool": {"filter": all}}}});
+    for engine in Engine::ALL {
+        let mut rig = search_rig(engine, SCHEMA)?;
+        let from = |table: &str| format!("{}.{table}", rig.db.name);
+        let parts = json!({"from": from("part"), "match": {"id": "item_id"}, "as": "parts", "columns": {"cast": {"attrs": "json"}}});
+        let items = json!({"from": from("item"), "match": {"id": "t_id"}, "as": "items", "children": [parts]});
+        rig.set("/spec/tables", json!([{"from": from("t"), "children": [items]}]));
+        rig.set("/spec/timeZone", "Asia/Shanghai");
+        let own =
+            json!({"items": {"type": "nested", "include_in_root": true, "properties": {"sku": {"type": "keyword"}}}});
+        rig.set("/spec/sinks/0/elasticsearch/index/mappings/properties", own);
+        let pipeline = rig.run()?;
+        let big_part = nested("items.parts", json!({"range": {"items.parts.n": {"gt": 6}}}));
+        wait_found(&rig, "t", nested("items", json!([{"term": {"items.sku": "A-1"}}, big_part])), &[2])?;
+        wait_found(&rig, "t", nested("items", json!({"term": {"items.at": "2025-01-31T00:00:00Z"}})), &[1])?;
+        wait_found(&rig, "t", nested("items.parts", json!({"term": {"items.parts.attrs.color": "red"}})), &[1])?;
+
+        rig.db.execute("ALTER TABLE part ADD weight DOUBLE DEFAULT 1.5, DROP n")?;
+        wait_found(&rig, "t", nested("items.parts", json!({"term": {"items.parts.weight": 1.5}})), &[1, 2])?;
+        wait_verified(&rig, &pipeline)?;
+    }
+    Ok(())
+}
+
+#[test]
 fn a_node_that_goes_away_is_replaced_by_the_next_and_a_wrong_port_is_named() -> Result<()> {
     let mut rig = search_rig(Engine::Elasticsearch, &numbers("t", 10))?;
     let node = rig.search.url.trim_start_matches("http://").parse()?;
     let at = |url: String| rig.manifest.clone().set("/spec/sinks/0/elasticsearch/url", url);
     Syncline::check_refuses(&at(format!("https://{node}")), &["speaks plain HTTP", "Write http://"])?;
-    let mysql = json!([format!("http://{}", rig.db.address)]);
-    let mistaken = rig.manifest.clone().set("/spec/sinks/0/elasticsearch/fallbackUrls", mysql);
-    Syncline::check_refuses(&mistaken, &["speaks the MySQL protocol", "usually 9200"])?;
+    let beside = |url: String| rig.manifest.clone().set("/spec/sinks/0/elasticsearch/fallbackUrls", json!([url]));
+    let mysql = beside(format!("http://{}", rig.db.address));
+    Syncline::check_refuses(&mysql, &["speaks the MySQL protocol", "usually 9200"])?;
+    Syncline::check_refuses(&beside(Search::opensearch()?.url.clone()), &["not nodes of one cluster"])?;
+    Syncline::check_refuses(&beside(format!("https://{node}")), &["must have the scheme of url"])?;
+    let secured = SecuredElasticsearch::shared()?.search.url.replace("https:", "http:");
+    Syncline::check_refuses(&at(secured), &["speaks TLS", "Write https://"])?;
 
     let proxies = [Proxy::start(node)?, Proxy::start(node)?];
     rig.set("/spec/sinks/0/elasticsearch/url", format!("http://{}", proxies[0].address));
     rig.set("/spec/sinks/0/elasticsearch/fallbackUrls", json!([format!("http://{}", proxies[1].address)]));
+    Syncline::check(&rig.manifest)?.ensure(0, &[])?;
     let pipeline = rig.run()?;
     wait_equal(&rig.db, "t", &rig.index("t"))?;
     for proxy in &proxies {

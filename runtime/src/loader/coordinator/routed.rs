@@ -184,7 +184,10 @@ fn count_within_limit(state: &SinkState, epoch: &SinkEpoch) -> Result<usize, Fai
 /// A row's place is worked out before its target is known.
 fn alike(target: &Target, others: &TargetInfo, own: &TargetInfo) -> Result<(), Failure> {
     let cause = || {
-        format!("{} differs from the table's other targets in its key or its own columns. Make them alike", target.name)
+        format!(
+            "{} differs from the table's other targets in its key, its own columns or their types. Make them alike",
+            target.name
+        )
     };
     (others == own).then_some(()).ok_or_else(|| Failure::Refused(cause()))
 }

@@ -162,7 +162,7 @@ fn failure_of(status: u16, error: &ServerError, sent: &[&[u8]]) -> Failure {
     match (status, error.r#type.as_str()) {
         (404, "index_not_found_exception") => Failure::Missing,
         (400, kind) if kind != "index_closed_exception" => {
-            let field = error.field().map(|(name, kind)| format!(" in field {name} of type {kind}"));
+            let field = error.field().map(|field| format!(" in field {field}"));
             Failure::BadRow(format!(
                 "Elasticsearch refused a row with {kind}{}{}. Mend the row, or delete the index so that it is made anew",
                 field.unwrap_or_default(),

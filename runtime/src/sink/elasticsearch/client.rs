@@ -15,7 +15,7 @@ use crate::{
     config::Config,
     sink::{
         Failure,
-        http::{Answer, Http},
+        http::{Answer, Http, address, under},
     },
 };
 
@@ -103,6 +103,29 @@ impl Client {
         };
         let _known_already = self.hosting.set(hosting);
         Ok(hosting)
+    }
+
+    /// For `syncline check`. With an address of another cluster, each would get only some of the changes.
+    pub async fn check_addresses(&self) -> Result<Vec<Problem>, Failure> {
+        let (mut problems, mut clusters) = (self.http.check_addresses().await, Vec::new());
+        let bases = Vec::from_iter(self.http.endpoints.in_turn());
+        if !problems.is_empty() || bases.len() == 1 || self.hosting().await? != Hosting::Cluster {
+            return Ok(problems);
+        }
+        for base in bases {
+            let request = self.http.request(Method::GET, under(base, &["_cluster", "state", "version"]));
+            let answer = self.send(self.login.add_to(request)).await?;
+            let state: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
+            // Without the privilege `monitor`, it can't be told.
+            if error_in(&answer).is_none() {
+                clusters.push((address(base), state["cluster_uuid"].clone()));
+            }
+        }
+        if let Some([(one, _), (other, _)]) = clusters.windows(2).find(|pair| pair[0].1 != pair[1].1) {
+            let message = format!("{one} and {other} are not nodes of one cluster. Correct url or fallbackUrls");
+            problems.push(Problem::new(Reason::InvalidManifest, message));
+        }
+        Ok(problems)
     }
 
     /// A proxy or an access policy may let only some paths through. The server's refusal of no rows shows that.

@@ -31,7 +31,9 @@ const NAMED: [(&str, &str); 11] = [
 
 /// `None` if no alternative serves, and `Some(None)` if one takes what records have.
 pub fn form(kind: &ColumnKind, format: Option<&str>) -> Option<Option<FieldForm>> {
-    let alternatives = || format.unwrap_or(DEFAULT).split("||").map(|name| name.trim().trim_start_matches("strict_"));
+    // In version 6, an 8 in front chose the patterns that are now the only ones.
+    let format = format.unwrap_or(DEFAULT).trim_start_matches('8');
+    let alternatives = || format.split("||").map(|name| name.trim().trim_start_matches("strict_"));
     let has = |names: &[&str]| alternatives().any(|name| names.contains(&name));
     let needed = match kind {
         ColumnKind::Date => None,
@@ -43,7 +45,8 @@ pub fn form(kind: &ColumnKind, format: Option<&str>) -> Option<Option<FieldForm>
         }
         _ => return None,
     };
-    if has(&["date_optional_time", "date_optional_time_nanos", "iso8601"]) {
+    let takes_a_plain_date = needed.is_none() && has(&["yyyy-MM-dd", "uuuu-MM-dd", "date", "year_month_day"]);
+    if takes_a_plain_date || has(&["date_optional_time", "date_optional_time_nanos", "iso8601"]) {
         return Some(None);
     }
     let usable = alternatives().filter_map(translate).filter(|(_, has_time)| *has_time || needed.is_none());
@@ -150,7 +153,7 @@ mod tests {
     fn a_date_is_written_in_the_alternative_that_keeps_most_and_is_read_back() {
         let cases = [
             (SECONDS, COMMON, "2025-01-31T08:05:09+08:00", r#""2025-01-31 08:05:09""#),
-            (ColumnKind::Date, COMMON, "2025-01-31", r#""2025-01-31""#),
+            (ColumnKind::Date, "8epoch_millis||yyyy/MM/dd HH:mm:ss||yyyy/MM/dd", "2025-01-31", r#""2025/01/31""#),
             (ColumnKind::Date, "yyyy-MM-dd HH:mm:ss", "0001-01-31", r#""0001-01-31 00:00:00""#),
             (MILLIS, COMMON, "2025-01-31T16:00:00.120+08:00", "1738310400120"),
             (MILLIS, "epoch_millis", "1970-01-01T07:59:59.999+08:00", "-1"),
@@ -174,6 +177,7 @@ mod tests {
         for format in [None, Some("yyyy||date_optional_time"), Some("yyyy-MM-dd['T'HH:mm:ss[.SSSSSS][.SSS]]")] {
             assert_eq!(form(&MILLIS, format), Some(None), "{format:?}");
         }
+        assert_eq!(form(&ColumnKind::Date, Some(COMMON)), Some(None));
         for format in ["yyyy-MM-dd", "yyyy-MM-dd HH:mm", "HH:mm:ss", "yyyy-MM-dd hh:mm:ss", "week_date", "'", ""] {
             assert_eq!(form(&SECONDS, Some(format)), None, "{format}");
         }

@@ -96,7 +96,7 @@ impl Writer for Elasticsearch {
         let lacking: Vec<_> = names.iter().filter(lacks).collect();
         let grant = json!({"names": lacking, "privileges": NEEDED});
         let message = format!("the Elasticsearch user lacks privileges: add {grant} to the `indices` of its role");
-        let mut problems = self.client.http.check_addresses().await;
+        let mut problems = self.client.check_addresses().await?;
         problems.extend((!lacking.is_empty()).then(|| Problem::new(Reason::SinkAccessDenied, message)));
         Ok(problems)
     }

@@ -27,17 +27,22 @@ impl ServerError {
         errors.filter_map(|error| error.reason.as_deref())
     }
 
-    /// The name and the type, which come before anything that the reason quotes from the document.
-    pub fn field(&self) -> Option<(&str, &str)> {
-        let (before, rest) = self.reason.as_deref()?.split_once("failed to parse field [")?;
+    /// The name, with any type. They come before anything that the reason quotes from the document.
+    pub fn field(&self) -> Option<String> {
+        let reason = self.reason.as_deref()?;
+        if let Some(rest) = reason.strip_prefix("Document contains at least one immense term in field=\"") {
+            return Some(rest.split_once('"')?.0.into());
+        }
+        let (before, rest) = reason.split_once("failed to parse field [")?;
         let only_a_position = before.chars().all(|c| c.is_ascii_digit() || "[:] ".contains(c));
         let (name, rest) = rest.split_once("] of type [").filter(|_| only_a_position)?;
-        Some((name, rest.split_once(']')?.0))
+        Some(format!("{name} of type {}", rest.split_once(']')?.0))
     }
 
     /// The first reason that says more than that a field failed. `sent` is the JSON lines that it may quote.
     pub fn cause(&self, sent: &[&[u8]]) -> Option<String> {
-        let is_wrapper = |reason: &&str| reason.ends_with("failed to parse") || reason.contains("in document with id");
+        let is_wrapper =
+            |reason: &&str| reason.ends_with("failed to parse") || reason.contains("failed to parse field [");
         let reason = self.reasons().find(|reason| !is_wrapper(reason))?;
         let mut text = String::new();
         for line in sent {
@@ -99,7 +104,7 @@ mod tests {
         let wrapper = "[1:9] failed to parse field [n] of type [long] in document with id 'Kay'. Preview: 'x'";
         let inner = ServerError { reason: Some(reason.into()), ..Default::default() };
         let error = ServerError { reason: Some(wrapper.into()), caused_by: Some(inner.into()), ..Default::default() };
-        assert_eq!(error.field(), Some(("n", "long")));
+        assert_eq!(error.field().as_deref(), Some("n of type long"));
         error.cause(&[br#""Kay""#, r#"{"n":300,"s":"it is\nSecretive] for Ann 张","j":{"hunter":"@"}}"#.as_bytes()])
     }
 

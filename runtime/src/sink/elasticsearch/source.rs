@@ -76,6 +76,7 @@ impl Sources {
         nulled
     }
 
+    /// A form may be meant for a later epoch, in which the column is of another kind.
     fn write_value(&self, column: &Converted, value: &[u8], body: &mut Vec<u8>) -> u64 {
         let mut nulled = 0;
         match (&column.form, value) {
@@ -84,10 +85,15 @@ impl Sources {
                 flat::write(value, Room::new(*depth, *skips_long_text), body);
             }
             (Some(FieldForm::Text), _) if needs_quoting(value) => render::text(body, &String::from_utf8_lossy(value)),
-            (Some(FieldForm::Boolean), _) => body.extend_from_slice(if value == b"0" { b"false" } else { b"true" }),
+            (Some(FieldForm::Boolean), b"0") => body.extend_from_slice(b"false"),
+            (Some(FieldForm::Boolean), [b'-' | b'1'..=b'9', ..]) => body.extend_from_slice(b"true"),
             (Some(FieldForm::Number), b"true" | b"false") => body.push(if value == b"true" { b'1' } else { b'0' }),
-            (Some(FieldForm::Number), [b'"', digits @ .., b'"']) => body.extend_from_slice(digits),
-            (Some(FieldForm::Wkt), _) => {
+            (Some(FieldForm::Number), [b'"', digits @ .., b'"'])
+                if matches!(column.kind, ColumnKind::Decimal { .. }) =>
+            {
+                body.extend_from_slice(digits);
+            }
+            (Some(FieldForm::Wkt), _) if column.kind == ColumnKind::Point => {
                 let coordinates: Vec<_> = json::values(value).map(String::from_utf8_lossy).collect();
                 render::text(body, &format!("POINT ({})", coordinates.join(" ")));
             }
