@@ -67,10 +67,14 @@ impl Table {
 
     /// The `from` of each child and lookup that a document is read with, at any depth.
     pub fn part_tables(&self) -> Vec<&str> {
-        let children = Child::flatten(&self.children);
-        let own = self.lookups.iter().filter(|lookup| lookup.source.is_none() && self.is_document());
-        let lookups = own.chain(children.iter().flat_map(|child| &child.lookups)).map(|lookup| lookup.from.as_str());
-        lookups.chain(children.iter().map(|child| child.from.as_str())).collect()
+        let lookups = self.all_lookups().filter(|lookup| lookup.source.is_none() && self.is_document());
+        let children = Child::flatten(&self.children).into_iter().map(|child| child.from.as_str());
+        lookups.map(|lookup| lookup.from.as_str()).chain(children).collect()
+    }
+
+    /// Its own lookups, and its children's at any depth.
+    pub fn all_lookups(&self) -> impl Iterator<Item = &Lookup> {
+        self.lookups.iter().chain(Child::flatten(&self.children).into_iter().flat_map(|child| &child.lookups))
     }
 
     /// Its own rules for columns, and its children's at any depth.
@@ -106,7 +110,7 @@ pub struct Child {
     pub max_rows: u32,
 }
 
-/// As many as Elasticsearch nests by default.
+/// As many as a search service nests by default.
 fn max_rows() -> u32 {
     10_000
 }

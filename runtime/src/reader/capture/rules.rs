@@ -43,7 +43,7 @@ impl<'a> Capture<'a> {
 
     /// The most rows of the table that may be refreshed in a second.
     pub fn refresh_rate(self, name: &TableName) -> u32 {
-        let lookups = self.entry(name).into_iter().flat_map(|entry| &entry.lookups);
+        let lookups = self.entry(name).into_iter().flat_map(Table::all_lookups);
         lookups.map(|lookup| lookup.refresh_rows_per_second).min().unwrap_or(u32::MAX).max(1)
     }
 
