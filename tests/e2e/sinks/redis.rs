@@ -1,6 +1,6 @@
 //! Redis under a memory limit, and through failovers.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use syncline_crds::report::Reason;
@@ -51,7 +51,7 @@ fn a_cache_that_evicts_is_not_filled_again() -> Result<()> {
     Syncline::check(&rig.manifest)?.ensure(0, &["maxmemory-policy allkeys-lru"])?;
     let mut pipeline = rig.run()?;
     let until = |what: &str, holds: &dyn Fn() -> Result<bool>| {
-        wait_until(PATIENCE, what, || holds().and_then(|holds| if holds { Ok(()) } else { anyhow::bail!("not yet") }))
+        wait_until(PATIENCE, what, || holds()?.then_some(()).context("there is none yet"))
     };
     until("evictions", &|| Ok(cache.info::<u64>(0, "evicted_keys")? > 1500))?;
     rig.wait_until_settled()?;
@@ -189,6 +189,19 @@ fn a_restart_is_mended_whether_it_is_empty_or_stale_and_whether_or_not_a_loader_
     pods.loader.daemon.terminate()?;
     server.restart()?;
     pods.loader.restart()?;
+    pods.reports_the_loss_and_mends_it(&keys)
+}
+
+#[test]
+fn a_quiet_primary_that_is_demoted_is_reported_and_is_mended_once_it_is_promoted_again() -> Result<()> {
+    let (server, other) = (Valkey::private()?, Valkey::private()?);
+    let keys = server.keys("t:*", false);
+    let mut pods = Pods::synced(sink(&server), &keys)?;
+    pods.reader.daemon.terminate()?;
+    server.run::<()>(0, &format!("REPLICAOF {} {}", other.nodes[0].ip(), other.nodes[0].port()))?;
+    ensure!(wait_problem(&pods.loader, SINK, "SinkFailing")?.message.contains("is a replica"));
+    wait_count(&keys, 0)?;
+    server.run::<()>(0, "REPLICAOF NO ONE")?;
     pods.reports_the_loss_and_mends_it(&keys)
 }
 

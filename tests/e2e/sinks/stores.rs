@@ -34,6 +34,8 @@ fn redis_takes_tls_and_a_login() -> Result<()> {
     let (valkey, address) = Valkey::secured(&pki)?;
     let rig =
         with_sink(5, "redis", json!({"url": format!("rediss://{address}"), "user": Valkey::USER, "key": "t:{id}"}))?;
+    let plain = rig.manifest.clone().set("/spec/sinks/0/redis/url", format!("redis://{address}"));
+    Syncline::check_refuses(&plain, &["speaks TLS. Write rediss://"])?;
     is_secured(&rig, "redis", &pki, Some(Valkey::PASSWORD), &valkey.keys("t:*", false))
 }
 

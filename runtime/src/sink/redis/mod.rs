@@ -82,8 +82,10 @@ impl Writer for Redis {
         commands::write(&self.connection, &request.body, self.ttl).await.map(|()| Vec::new())
     }
 
+    /// A replica fails it, or a demoted primary would look well for as long as there is nothing to write.
     async fn ping(&self) -> Result<(), Failure> {
-        self.connection.query_promptly(&cmd("PING")).await.map(drop)
+        self.connection.query_promptly(&cmd("PING")).await?;
+        self.primaries().await.map(drop)
     }
 
     async fn incarnations(&self) -> Result<Vec<String>, Failure> {
