@@ -20,10 +20,12 @@ pub struct TargetEncoder {
     pub routed: Option<(String, String)>,
     /// The target, if other tables' rows in it can have the ids of this one's.
     pub shared: Option<Arc<Target>>,
+    /// A rebuild is to replace the target, so what it refuses is neither held nor stops the table.
+    pub is_outgoing: bool,
 }
 
 impl TargetEncoder {
-    pub fn new(sink: &Sink, target: &Target) -> Rc<Self> {
+    pub fn new(sink: &Sink, target: &Target, is_outgoing: bool) -> Rc<Self> {
         Self {
             origin: target.epoch.origin.clone(),
             epoch: target.epoch.number,
@@ -31,6 +33,7 @@ impl TargetEncoder {
             encoder: sink.writer.encoder(target),
             routed: target.epoch.is_routed().then(|| (target.name.clone(), target.epoch.target.clone())),
             shared: target.epoch.shares_ids().then(|| target.clone().into()),
+            is_outgoing,
         }
         .into()
     }

@@ -11,7 +11,7 @@ use crate::{
     host,
     model::Origin,
     sink::Failure,
-    state::{FollowUp, HIGHEST_JUMP, Need, Noted, Offsets, PendingRecopy},
+    state::{FollowUp, HIGHEST_JUMP, Need, Noted, Offsets, Outdated, PendingRecopy, Prepared},
 };
 
 /// A larger row is left out of its letter, which must fit a topic with Kafka's default limit.
@@ -123,6 +123,15 @@ fn letter(context: &LoaderContext, origin: &Origin, refused: &BadRow) -> (String
     });
     let value = format!(r#"{{"refusal":{about},"row":{}}}"#, row.map_or("null", RawValue::get));
     (key.clone(), value)
+}
+
+/// For rows that an outgoing target has refused. Once this returns, offsets may pass them.
+pub fn note_outdated(context: &LoaderContext, origin: &Origin, cause: String) -> Result<(), Problem> {
+    let id = Prepared::id_of(context.name(), origin);
+    let Some(table) = context.state.get::<Prepared>(&id)? else { return Ok(()) };
+    let is_known = context.state.get::<Outdated>(&id)?.is_some_and(|known| known.holds_for(&table));
+    let outgoing = table.outgoing.as_ref().filter(|_| !is_known);
+    outgoing.map_or(Ok(()), |outgoing| context.record_all([Outdated::new(&table, outgoing, cause)]))
 }
 
 /// Has the reader jump above a version that another writer left, and copy the table again.

@@ -45,6 +45,7 @@ struct Board {
     partitions: Option<Vec<u32>>,
     stopped_tables: Vec<Problem>,
     held_rows: Vec<Problem>,
+    outdated: Vec<Problem>,
     refused_actions: Vec<Problem>,
     approvals: Vec<PendingApproval>,
     removed_targets: Vec<String>,
@@ -74,7 +75,8 @@ impl Status {
             sink: self.sink.clone(),
             running: board.is_running(),
             problem: board.problems.values().min_by_key(|problem| !problem.stalled).cloned(),
-            table_problems: [&board.stopped_tables[..], &board.held_rows, &board.refused_actions].concat(),
+            table_problems: [&board.stopped_tables[..], &board.held_rows, &board.outdated, &board.refused_actions]
+                .concat(),
             pending_approvals: board.approvals.clone(),
             partitions: board.partitions.clone().unwrap_or_default(),
             rows_per_second,
@@ -136,6 +138,10 @@ impl Status {
 
     pub fn set_held(&self, tables: Vec<Problem>) {
         self.board.lock().held_rows = tables;
+    }
+
+    pub fn set_outdated(&self, tables: Vec<Problem>) {
+        self.board.lock().outdated = tables;
     }
 
     /// What only the coordinator knows.

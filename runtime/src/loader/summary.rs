@@ -5,13 +5,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use syncline_crds::report::Problem;
 
 use super::{context::LoaderContext, refusal};
-use crate::state::{Current, Decoded, FollowUp, PendingRecopy, Presence, RemovedSource, RoutedTarget, Skipped};
+use crate::state::{
+    Current, Decoded, Entry, FollowUp, Outdated, PendingRecopy, Prepared, Presence, RemovedSource, RoutedTarget,
+    Skipped,
+};
 
 /// The revisions that the report has.
 #[derive(Default)]
 pub struct Summary {
     refused: Option<i64>,
     tables: Option<i64>,
+    outdated: Option<i64>,
     current: Decoded<Current>,
     recopies: Decoded<PendingRecopy>,
     routed: Decoded<RoutedTarget>,
@@ -24,6 +28,9 @@ impl Summary {
             let keys: usize = refusal::dead_letters(context)?.values().map(HashSet::len).sum();
             status.metrics.dead_letters.set(keys as i64);
             report_held(context)?;
+        }
+        if self.outdated.replace(state.revision::<Outdated>().max(state.revision::<Prepared>())) != self.outdated {
+            report_outdated(context)?;
         }
         let of_reader = state.revision::<Current>().max(state.revision::<RemovedSource>());
         let of_targets = state.revision::<RoutedTarget>().max(state.revision::<Skipped>());
@@ -50,6 +57,17 @@ impl Summary {
         status.set_tables(stopped.into_values().collect(), removed.into_iter().collect(), rows);
         Ok(())
     }
+}
+
+fn report_outdated(context: &LoaderContext) -> Result<(), Problem> {
+    let mut problems = Vec::new();
+    for entry in context.entries::<Outdated>()? {
+        let table = context.state.get::<Prepared>(&entry.id())?;
+        let is_captured = context.state.get::<Current>(&entry.origin.to_string())?.is_some();
+        problems.extend(table.filter(|table| is_captured && entry.holds_for(table)).map(|_| entry.problem()));
+    }
+    context.status.set_outdated(problems);
+    Ok(())
 }
 
 fn report_held(context: &LoaderContext) -> Result<(), Problem> {

@@ -65,6 +65,8 @@ struct Worker {
     open: Arc<()>,
     committed: BTreeMap<i32, i64>,
     commit_failed: bool,
+    /// The coordinator is behind with this loader's stray copies, so nothing more is read.
+    awaits_strays: bool,
     pressure: Pressure,
     next_commit: Instant,
     /// Revoked partitions, and when to give them up at the latest.
@@ -88,6 +90,7 @@ pub fn run(context: &Arc<LoaderContext>, stop: &CancellationToken) -> Result<(),
         open: Arc::new(()),
         committed: BTreeMap::new(),
         commit_failed: false,
+        awaits_strays: false,
         pressure: Pressure::Normal,
         next_commit: host::now(),
         handover: None,
@@ -113,7 +116,7 @@ impl Worker {
             self.note(Activity::Working);
             self.settle()?;
             self.hand_over()?;
-            let more = self.fetcher.read(&mut self.batcher)?;
+            let more = !self.awaits_strays && self.fetcher.read(&mut self.batcher)?;
             let was_full = self.batcher.is_full();
             let now = host::now();
             self.send(now)?;
@@ -122,10 +125,11 @@ impl Worker {
             if (more || was_full) && !self.batcher.is_full() {
                 continue;
             }
-            let held_up = self.batcher.is_held_up_by_sink(now);
+            let held_up = self.awaits_strays || self.batcher.is_held_up_by_sink(now);
             self.note(if held_up { Activity::WaitingForSink } else { Activity::Idle });
             // A whole rest has passed and then a commit, so nothing is left that time alone would bring.
-            let is_idle = is_quiet && self.batcher.is_empty() && self.handover.is_none() && !self.commit_failed;
+            let is_idle =
+                is_quiet && !held_up && self.batcher.is_empty() && self.handover.is_none() && !self.commit_failed;
             // A call that waited since these were last looked at may have used up their wake-up.
             let may_rest = !self.awaits_lease() && !stop.is_cancelled();
             is_quiet = may_rest && self.rest(now, if is_idle { IDLE_REST } else { COMMIT_EVERY });
@@ -240,6 +244,7 @@ impl Worker {
                 self.committed = offsets;
             }
         }
+        self.awaits_strays = self.fetcher.has_many_strays(&self.committed)?;
         self.next_commit = host::now() + COMMIT_EVERY;
         Ok(())
     }
@@ -249,7 +254,7 @@ impl Worker {
         while self.context.lease.is_held()
             && let Some(request) = self.batcher.next_request(now)
         {
-            self.fetcher.record_follow_ups()?;
+            self.fetcher.record_shed_rows()?;
             self.spawn(request);
         }
         if std::mem::replace(&mut self.pressure, self.batcher.pace.pressure()) != self.pressure {
@@ -291,7 +296,7 @@ impl Worker {
     }
 
     fn record(&mut self, settled: Settled) -> Result<(), Problem> {
-        let Settled { refused, bad_rows, versions_ahead, doubtful, removed, unplaced, .. } = settled;
+        let Settled { refused, bad_rows, versions_ahead, doubtful, removed, unplaced, outdated, .. } = settled;
         self.context.status.set_problem(Component::Writes, self.batcher.problem());
         self.fetcher.read_again(&unplaced)?;
         self.tenures.update(&self.fetcher.owned(), &self.batcher.suspects)?;
@@ -307,6 +312,9 @@ impl Worker {
             if refusal::refuse_rows(&self.context, &origin, rows)? {
                 self.batcher.drop_table(&origin);
             }
+        }
+        for (origin, cause) in outdated {
+            refusal::note_outdated(&self.context, &origin, cause)?;
         }
         for (origin, version) in versions_ahead {
             refusal::pass_version(&self.context, &origin, version)?;

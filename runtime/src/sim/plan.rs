@@ -32,6 +32,8 @@ pub struct SinkPlan {
     /// It takes no other table.
     pub only: Option<&'static str>,
     pub loaders: usize,
+    /// Only for a search sink, which has ids. At 0 the manifest names none.
+    pub revision: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,10 +71,17 @@ impl SinkPlan {
         self.only.is_none_or(|only| only == table)
     }
 
+    /// What its targets' names end in.
+    fn suffix(&self) -> String {
+        self.revision.filter(|revision| *revision > 0).map(|revision| format!("-r{revision}")).unwrap_or_default()
+    }
+
     pub fn random(name: &str) -> Self {
+        let has_ids = chance(0.5);
         Self {
             name: name.into(),
-            has_ids: chance(0.5),
+            has_ids,
+            revision: (has_ids && chance(0.5)).then(|| fastrand::u32(..2)),
             is_routed: chance(0.3),
             has_dead_letters: chance(0.5),
             marks_deletes: chance(0.15),
@@ -134,8 +143,13 @@ impl Plan {
             let loader =
                 json!({"batch": {"maxRows": self.batch_rows}, "retry": {"requestTimeout": "2s", "maxBackoff": "2s"}});
             let mut sink = json!({"name": plan.name, "loader": loader});
-            sink[if plan.has_ids { "hbase" } else { "clickhouse" }] =
-                json!({"url": "http://store", if plan.has_ids { "namespace" } else { "database" }: "d"});
+            let (kind, field, value) = match plan.revision {
+                Some(0) => ("elasticsearch", "index", json!({})),
+                Some(revision) => ("elasticsearch", "index", json!({"revision": revision})),
+                None if plan.has_ids => ("hbase", "namespace", json!("d")),
+                None => ("clickhouse", "database", json!("d")),
+            };
+            sink[kind] = json!({"url": "http://store", field: value});
             let routed = plan.is_routed.then(|| json!({"from": "shop.orders", "to": "{_target}_{region}"}));
             let shared = (plan.has_ids && self.shares_ids).then(|| json!({"from": "shop.items_*", "key": "{id}"}));
             sink["tables"] = routed.into_iter().chain(shared).chain([json!({"from": "shop.*"})]).collect();
@@ -183,6 +197,9 @@ impl Plan {
 
     /// Whether the sink keeps rows of this table in that target.
     pub fn is_target_of(sink: &SinkPlan, table: &str, target: &str) -> bool {
+        let Some(target) = target.strip_suffix(&sink.suffix()).filter(|name| !name.contains("-r")) else {
+            return false;
+        };
         match table {
             CHILD if sink.is_routed => target.starts_with("shop_orders_"),
             table => target == target_of(table),
@@ -219,6 +236,12 @@ impl Plan {
             }
             Some((id, (target, Some(cells))))
         };
-        table.rows.values().filter(|_| sink.takes(name)).filter_map(row).collect()
+        table
+            .rows
+            .values()
+            .filter(|_| sink.takes(name))
+            .filter_map(row)
+            .map(|(id, (target, cells))| (id, (target + &sink.suffix(), cells)))
+            .collect()
     }
 }

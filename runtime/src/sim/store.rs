@@ -94,6 +94,12 @@ pub struct Contents {
     pub evicts: bool,
     /// It answers every edit of columns with `NeedsCopy`.
     pub refuses_edits: bool,
+    /// By the name that users know, the revision that it stands for.
+    pub aliases: BTreeMap<String, String>,
+    /// This target refuses every row, as an index does whose mapping no longer fits.
+    pub refusing_target: Option<String>,
+    /// By `fetch`.
+    pub keys_fetched: u64,
 }
 
 #[derive(Clone)]
@@ -121,12 +127,25 @@ impl Encoder for FakeEncoder {
 }
 
 impl Contents {
+    fn swap_in(&mut self, target: &Target, is_approved: bool) -> Result<Progress, Failure> {
+        let public = target.name_in_revision(None);
+        if !self.targets.contains_key(&target.name) {
+            return Err(Failure::Missing);
+        } else if self.targets.contains_key(&public) && !is_approved {
+            return Ok(Progress::NeedsApproval(public));
+        }
+        self.targets.remove(&public);
+        self.aliases.insert(public, target.name.clone());
+        Ok(Progress::Done)
+    }
+
     fn write(&mut self, name: &str, body: &[u8]) -> Result<Vec<(usize, Failure)>, Failure> {
         let (target, mut failures) = (self.targets.get_mut(name).ok_or(Failure::Missing)?, Vec::new());
         for (position, mut row) in
             serde_json::Deserializer::from_slice(body).into_iter::<FakeRow>().map(Result::unwrap).enumerate()
         {
-            if self.is_picky && row.cells.as_ref().is_some_and(|cells| cells.get("amount") == Some(&Some(REFUSED))) {
+            let is_odd = row.cells.as_ref().is_some_and(|cells| cells.get("amount") == Some(&Some(REFUSED)));
+            if (self.is_picky && is_odd) || self.refusing_target.as_deref() == Some(name) {
                 let refused = self.refused.entry(row.key).or_default();
                 *refused = row.version.max(*refused);
                 failures.push((position, Failure::BadRow("column amount does not fit".into())));
@@ -271,6 +290,9 @@ impl Targets for FakeStore {
                     .flat_map(|row| &mut row.cells)
                     .for_each(|cells| cells.retain(|column, _| own.columns.contains(column)));
             })?,
+            TargetChange::Finish { is_approved } if target.epoch.layout.revision.is_some() => {
+                return self.network.call(|| self.contents.lock().swap_in(target, is_approved));
+            }
             TargetChange::Drop => {
                 self.network.call(|| Ok::<_, Failure>(self.contents.lock().targets.remove(&target.name)))?;
             }
@@ -319,6 +341,7 @@ impl Rows for FakeStore {
     }
 
     async fn fetch(&self, target: &Target, wanted: &[Wanted]) -> Result<Vec<Stored>, Failure> {
+        self.contents.lock().keys_fetched += wanted.len() as u64;
         self.call(target, |own| {
             wanted.iter().filter_map(|row| stored(target, own.rows.get(&id_of(row.id.as_deref(), &row.key))?)).collect()
         })

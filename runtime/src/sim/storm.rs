@@ -39,6 +39,7 @@ pub enum Fault {
     ChangeFilter,
     ChangeRouting,
     ExcludeShard,
+    Rebuild,
 }
 
 /// Each with the share of seeds that have it.
@@ -63,6 +64,7 @@ const FAULTS: &[(Fault, f64)] = &[
     (Fault::ChangeFilter, 0.1),
     (Fault::ChangeRouting, 0.1),
     (Fault::ExcludeShard, 0.1),
+    (Fault::Rebuild, 0.5),
 ];
 
 pub fn choose_faults() -> Vec<Fault> {
@@ -131,6 +133,9 @@ pub fn strike(world: &mut World, checker: &mut Checker, fault: Fault) -> bool {
             world.edit(|plan| plan.hidden_tier = chance(0.7).then(|| fastrand::i64(0..3)))
         }
         (Fault::ChangeRouting, _) => world.edit(|plan| plan.sinks[sink].is_routed ^= true),
+        (Fault::Rebuild, _) if world.plan.sinks[sink].revision.is_some() => {
+            world.edit(|plan| plan.sinks[sink].revision.iter_mut().for_each(|revision| *revision += 1))
+        }
         (Fault::ExcludeShard, _) => world.edit(|plan| plan.excluded = plan.excluded.xor(Some("items_1"))),
         _ => return false,
     }

@@ -12,7 +12,7 @@ use super::{Capabilities, template::Template};
 use crate::{
     model::{Column, ColumnKind, Comments, Origin, Schema},
     record::Projection,
-    state::{Epoch, WantedTarget},
+    state::{Epoch, Outgoing, WantedTarget},
 };
 
 /// The column that `deletes: Mark` adds.
@@ -78,6 +78,14 @@ impl SinkEpoch {
         }
     }
 
+    /// The same rows, placed as the outgoing targets have them. What is hidden now is hidden there too.
+    pub fn in_outgoing(&self, sink: &syncline_crds::Sink, outgoing: &Outgoing) -> Option<Self> {
+        let Layout { skipped, exclude, mask, lenient, hash_key, deletes, .. } = self.layout.clone();
+        let layout = Layout { exclude, mask, lenient, hash_key, deletes, ..outgoing.layout.clone() };
+        let recorded = Epoch { layouts: [(sink.name.clone(), layout)].into(), ..(*self.recorded).clone() };
+        Some(Self::new(recorded, sink)).filter(|epoch| !skipped && epoch.target == outgoing.target)
+    }
+
     /// The entry of the sink's `tables` that the table follows.
     pub fn entry<'a>(&self, sink: &'a syncline_crds::Sink) -> Option<&'a syncline_crds::SinkTable> {
         sink.entry(self.layout.name_case, &self.origin.database, &self.origin.table)
@@ -137,6 +145,12 @@ impl SinkEpoch {
             self.id.as_ref().map(|pieces| fit(pieces)?.into_id(&self.schema)).transpose()?,
             self.routing.as_ref().map(fit).transpose()?,
         ])
+    }
+
+    /// Whether a row's id follows from its key alone.
+    pub fn has_fixed_ids(&self) -> bool {
+        let is_in_key = |name| self.schema.position(name).is_some_and(|column| self.schema.key.contains(&column));
+        self.id.iter().flatten().all(|piece| !matches!(piece, Piece::Column { name, .. } if !is_in_key(name)))
     }
 
     /// Whether a row of another table in the target can have the id of one of this table's rows.

@@ -109,11 +109,6 @@ impl Mapper {
         keeps_rows && keeps_ids && !self.can_move && self.name.is_none() && self.routing.is_none()
     }
 
-    /// Whether a row's id follows from its key alone.
-    pub fn has_fixed_ids(&self) -> bool {
-        self.id.iter().flat_map(Template::columns).all(|index| self.epoch.schema.key.contains(&index))
-    }
-
     /// The columns among these that can be written as NULL with no effect on a row's place.
     pub fn sheddable(&self, names: &[String]) -> Vec<usize> {
         let is_kept = |index: &usize| self.epoch.places_rows_by(*index) || self.extra_key.contains(index);

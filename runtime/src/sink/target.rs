@@ -2,8 +2,8 @@
 
 use syncline_crds::{SyncPipeline, TablePattern};
 
-use super::{Capabilities, Failure, SinkEpoch};
-use crate::state::{Leftover, TargetInfo};
+use super::{Capabilities, Failure, SinkEpoch, epoch::revision_suffix};
+use crate::state::{Leftover, Outgoing, TargetInfo};
 
 /// What the names of the columns that we add start with.
 pub const OWN_PREFIX: &str = "_syncline_";
@@ -36,8 +36,24 @@ impl Target {
     /// Where the rows lie that a table has left behind under this epoch.
     pub fn of_leftover(can: &Capabilities, leftover: &Leftover, epoch: &SinkEpoch) -> Vec<Self> {
         let whole = Self { info: leftover.info.clone(), ..Self::new(can, epoch) };
-        let names = leftover.routed_targets.iter().chain(&leftover.forgotten_targets);
-        if epoch.is_routed() { names.map(|name| whole.named(name)).collect() } else { vec![whole] }
+        whole.or_routed(leftover.routed_targets.iter().chain(&leftover.forgotten_targets))
+    }
+
+    /// `epoch` is as [`SinkEpoch::in_outgoing`] gives it.
+    pub fn of_outgoing(can: &Capabilities, outgoing: &Outgoing, epoch: &SinkEpoch) -> Vec<Self> {
+        Self { info: outgoing.info.clone(), ..Self::new(can, epoch) }.or_routed(&outgoing.routed_targets)
+    }
+
+    /// Itself or, if it stands for a routed table's targets, those with these names.
+    fn or_routed<'a>(self, names: impl IntoIterator<Item = &'a String>) -> Vec<Self> {
+        if self.epoch.is_routed() { names.into_iter().map(|name| self.named(name)).collect() } else { vec![self] }
+    }
+
+    /// The name that it has in another revision, or in none.
+    pub fn name_in_revision(&self, revision: Option<u32>) -> String {
+        let [own, other] =
+            [self.epoch.layout.revision, revision].map(|one| one.map(revision_suffix).unwrap_or_default());
+        format!("{}{other}", self.name.strip_suffix(&own).unwrap_or(&self.name))
     }
 
     /// One of a routed table's targets.

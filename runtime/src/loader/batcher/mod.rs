@@ -273,6 +273,7 @@ impl Batcher {
             match failures.next_if(|(failed, _)| *failed == position).map(|(_, failure)| failure) {
                 _ if slot.disowned => settled.doubt(&flight.batch, slot),
                 Some(Failure::Unavailable(problem)) => (again[position], flight.problem) = (true, Some(problem)),
+                Some(failure) if slot.from.target.is_outgoing => settled.note_outdated(slot, failure),
                 Some(failure @ (Failure::BadRow(_) | Failure::TooLarge(_))) => {
                     settled.refuse(&flight.batch, slot, failure.into_problem())
                 }
@@ -283,8 +284,7 @@ impl Batcher {
                 Some(Failure::Missing) if slot.from.target.routed.is_some() => settled.unplaced.push(slot.from.clone()),
                 Some(failure) => drop(settled.refused.insert(slot.from.target.origin.clone(), failure.into_problem())),
                 None => {
-                    settled.acknowledged += slot.records;
-                    settled.committed_ms.extend(slot.from.committed_ms);
+                    settled.acknowledge(slot);
                     if self.suspects.could_be_undone(&slot.from) {
                         settled.note_removal(&flight.batch, slot, Concern::LateWrite);
                     }

@@ -11,6 +11,7 @@ use crate::{
         refusal::BadRow,
     },
     model::Origin,
+    sink::Failure,
     state::{Concern, Noted},
 };
 
@@ -31,9 +32,27 @@ pub struct Settled {
     pub removed: BTreeMap<(Origin, u64, Concern), Vec<Noted>>,
     /// Rows whose routed target was not there. They have been dropped, and must be read again.
     pub unplaced: Vec<Lineage>,
+    /// Why a table's outgoing target has gone without rows.
+    pub outdated: BTreeMap<Origin, String>,
 }
 
 impl Settled {
+    /// A record counts once, though a rebuild has it written twice.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, Slot { from, records, .. }: &Slot) {
+        if !from.target.is_outgoing {
+            self.acknowledged += records;
+            self.committed_ms.extend(from.committed_ms);
+        }
+    }
+
+    /// Routed targets are commonly removed by age.
+    pub(super) fn note_outdated(&mut self, Slot { from, .. }: &Slot, failure: Failure) {
+        if failure != Failure::Missing || from.target.routed.is_none() {
+            self.outdated.entry(from.target.origin.clone()).or_insert_with(|| failure.into_problem().message);
+        }
+    }
+
     pub(super) fn refuse(&mut self, batch: &Batch<Bytes>, slot: &Slot, cause: Problem) {
         let (key, row, from) = (String::from_utf8_lossy(batch.key(slot)).into(), batch.row(slot).into(), &slot.from);
         let &Lineage { version, is_delete, partition, own_offset: offset, .. } = from;

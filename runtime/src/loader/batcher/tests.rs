@@ -32,7 +32,16 @@ fn push(batcher: &mut Batcher, partition: i32, key: &str, version: u64) {
 fn push_change(batcher: &mut Batcher, partition: i32, key: &str, version: u64, is_delete: bool) {
     let (origin, encoder, offset) = (origin(&key[..1]), Box::new(KeyAndVersion), version as i64);
     let from = Lineage {
-        target: TargetEncoder { origin, epoch: 1, channel: "".into(), encoder, routed: None, shared: None }.into(),
+        target: TargetEncoder {
+            origin,
+            epoch: 1,
+            channel: "".into(),
+            encoder,
+            routed: None,
+            shared: None,
+            is_outgoing: false,
+        }
+        .into(),
         partition,
         offset,
         own_offset: offset,

@@ -8,6 +8,7 @@ use super::{pass::Pass, state::SinkState};
 use crate::{
     model::Origin,
     sink::{Failure, Progress, SinkEpoch, Target, TargetChange},
+    state::Prepared,
 };
 
 #[derive(Default)]
@@ -26,34 +27,42 @@ impl Finishing {
 
     pub fn run(&mut self, pass: &mut Pass) -> Result<(), Problem> {
         self.unfinished.extend(pass.to_finish.drain(..));
-        let (state, mut filling) = (&pass.state, BTreeSet::new());
+        let mut filling = BTreeSet::new();
         for origin in self.unfinished.clone() {
+            let state = &pass.state;
             let Some(epoch) = state.settled_epoch(&origin).filter(|_| self.unfinished.contains(&origin)) else {
                 continue;
             };
             // A merged target is looked at once, and not once for each of its tables.
             if (epoch.merged && filling.contains(&epoch.target)) || state.is_filling(epoch) {
-                filling.insert(&epoch.target);
+                filling.insert(epoch.target.clone());
                 continue;
             }
             // One approval covers a merged target's indices, whichever of its tables they have rows of.
             let writers = state.writers_of(&epoch.target).filter(|writer| epoch.is_routed() || writer.origin == origin);
             let targets = writers.flat_map(|writer| state.targets(writer)).map(|target| (target.name.clone(), target));
-            self.finish_together(pass, epoch, targets.collect())?;
+            let is_in_use = self.finish_together(pass, epoch, targets.collect())?;
             state.writers_of(&epoch.target).for_each(|writer| _ = self.unfinished.remove(&writer.origin));
+            let rebuilt = state.users_of(&epoch.target).filter(|table| is_in_use && table.outgoing.is_some());
+            for table in Vec::from_iter(rebuilt.cloned()) {
+                pass.put_prepared(Prepared { outgoing: None, ..table })?;
+            }
         }
         Ok(())
     }
 
+    /// Gives whether readers now see all of these targets.
     fn finish_together(
         &mut self,
         pass: &Pass,
         epoch: &SinkEpoch,
         targets: BTreeMap<String, Target>,
-    ) -> Result<(), Problem> {
-        let (mut doomed, mut waiting) = (Vec::new(), Vec::new());
+    ) -> Result<bool, Problem> {
+        let (mut doomed, mut waiting, mut are_there) = (Vec::new(), Vec::new(), true);
         for target in targets.into_values() {
-            if let Some(index) = finish(pass, &target, false)? {
+            let progress = finish(pass, &target, false)?;
+            are_there &= progress.is_some();
+            if let Some(Progress::NeedsApproval(index)) = progress {
                 doomed.push(index);
                 waiting.push(target);
             }
@@ -65,7 +74,7 @@ impl Finishing {
         };
         let earlier = self.swaps.remove(&epoch.target).filter(|swap| swap.id == id);
         if doomed.is_empty() || pass.state.is_approved(&id) {
-            return waiting.iter().try_for_each(|target| finish(pass, target, true).map(drop));
+            return waiting.iter().try_fold(are_there, |all, target| Ok(finish(pass, target, true)?.is_some() && all));
         }
         let message = match &doomed[..] {
             [index] => format!("delete index {index}, so that its name can become an alias of {}", waiting[0].name),
@@ -76,18 +85,18 @@ impl Finishing {
             ),
         };
         self.swaps.insert(epoch.target.clone(), earlier.unwrap_or_else(|| pass.ask(id, message)));
-        Ok(())
+        Ok(false)
     }
 }
 
-/// Gives the index that would have to be deleted first.
-fn finish(pass: &Pass, target: &Target, is_approved: bool) -> Result<Option<String>, Problem> {
-    match pass.apply(target, TargetChange::Finish { is_approved }) {
-        // The next look at the target finds that.
-        Ok(Progress::Done | Progress::Pending | Progress::NeedsCopy) | Err(Failure::Missing) => {}
-        Ok(Progress::Swapped(message)) => pass.context.status.inform(Reason::TargetSwapped, message),
-        Ok(Progress::NeedsApproval(index)) => return Ok(Some(index)),
-        Err(failure) => return Err(failure.into_problem()),
+/// `None` if the target has gone, which the next look at it finds.
+fn finish(pass: &Pass, target: &Target, is_approved: bool) -> Result<Option<Progress>, Problem> {
+    let progress = match pass.apply(target, TargetChange::Finish { is_approved }) {
+        Err(Failure::Missing) => return Ok(None),
+        outcome => outcome.map_err(Failure::into_problem)?,
+    };
+    if let Progress::Swapped(message) = &progress {
+        pass.context.status.inform(Reason::TargetSwapped, message.clone());
     }
-    Ok(None)
+    Ok(Some(progress))
 }

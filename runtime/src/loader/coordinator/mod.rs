@@ -18,6 +18,7 @@ mod options;
 mod partitions;
 mod pass;
 mod readying;
+mod rebuilds;
 mod rechecks;
 mod recovery;
 mod removals;
@@ -26,6 +27,7 @@ mod run;
 mod scan;
 mod shared_scans;
 mod state;
+mod strays;
 mod sweeps;
 mod targets;
 #[cfg(test)]

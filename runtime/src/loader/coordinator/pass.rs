@@ -161,6 +161,16 @@ impl Pass {
         self.put_prepared(Prepared { min_version: prepared.min_version.max(version), ..prepared })
     }
 
+    /// Comes before the table's rows below this version are swept. Its outgoing targets follow in their own time.
+    pub fn begin_sweep(&mut self, origin: &Origin, below: u64) -> Result<(), Problem> {
+        let Some(mut prepared) = self.state.prepared.get(origin).cloned() else { return Ok(()) };
+        prepared.min_version = prepared.min_version.max(below);
+        if let Some(outgoing) = prepared.outgoing.as_mut().filter(|outgoing| outgoing.min_version < below) {
+            (outgoing.min_version, outgoing.sweep_below) = (below, Some(below));
+        }
+        self.put_prepared(prepared)
+    }
+
     /// Ends the claim that a table which is no longer captured has on its target.
     pub fn retire(&mut self, origin: &Origin) -> Result<(), Problem> {
         let Some(prepared) = self.state.prepared.get(origin).cloned() else { return Ok(()) };

@@ -73,7 +73,7 @@ impl Round {
         // The rows that were written after the barriers are right.
         let ((column, is_folded), versions) = (unfolded_name(name), 0..self.barriers.last().copied().unwrap_or(0));
         let search = Search { column, values: &self.values, is_folded, versions };
-        self.scan.resume(pass, &pass.state.targets(epoch), |target, cursor, keys| {
+        self.scan.resume(pass, &pass.state.written_targets(epoch), |target, cursor, keys| {
             let rows = pass.read(pass.context.sink.find(target, &search, cursor))?;
             self.keys_found = self.keys_found.saturating_add(rows.len() as u32);
             keys.extend(rows.into_iter().map(|(_, key)| key_text(&target.epoch, key)));

@@ -10,9 +10,9 @@ use serde_json::Value;
 use syncline_crds::report::{Problem, Reason};
 
 use super::{
-    follow_ups::StraySearch,
     pass::{Pass, removals},
     state::{SinkState, grouped},
+    strays::StraySearch,
     sweeps::Clearing,
 };
 use crate::{
@@ -165,7 +165,8 @@ impl Repeats {
         {
             return Ok(Vec::new());
         }
-        let deletes = |all: Vec<Removal>| Repeat::Deletes(StraySearch::new(all.iter().flat_map(|one| &one.rows)), all);
+        let deletes =
+            |all: Vec<Removal>| Repeat::Deletes(StraySearch::new(all.iter().flat_map(|one| &one.rows), false), all);
         let sweeps = watched.into_iter().map(|leftover| Repeat::Sweep(Clearing::default(), leftover.into()));
         Ok(by_epoch(pass, Concern::LateWrite)?.into_values().map(deletes).chain(sweeps).collect())
     }

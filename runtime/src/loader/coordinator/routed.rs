@@ -11,6 +11,7 @@ use super::{
     names,
     pass::{Pass, RETRY_AFTER, removals},
     readying::{Readying, refill},
+    rebuilds,
     state::SinkState,
 };
 use crate::{
@@ -165,6 +166,7 @@ fn answer(pass: &mut Pass, readying: &mut Readying, wanted: &WantedTarget) -> Re
             if others > 0 {
                 alike(&target, &prepared.info, &info)?;
             }
+            rebuilds::publish_if_first(pass, &target)?;
             pass.put_prepared(Prepared { info, ..prepared })?;
             pass.put_routed(entry(Presence::Ready))?;
             pass.to_finish.push(wanted.origin.clone());

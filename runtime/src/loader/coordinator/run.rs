@@ -8,16 +8,18 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     barriers::Barriers,
     finishing::Finishing,
-    follow_ups::FollowUps,
+    follow_ups::restore_shed_rows,
     forgetting::Forgetting,
     forgotten::TargetSearches,
     held::Retries,
     leftovers::Leftovers,
     options::UnmatchedOptions,
     pass::{Pass, RETRY_AFTER},
+    rebuilds::OutgoingSweeps,
     recovery::Recovery,
     removals::{Repeats, Vacancies},
     shared_scans::SharedScans,
+    strays::Strays,
     targets::Fitter,
 };
 use crate::{
@@ -68,13 +70,14 @@ struct Coordinator {
     recovery: Recovery,
     fitter: Fitter,
     barriers: Barriers,
-    follow_ups: FollowUps,
+    strays: Strays,
     retries: Retries,
     searches: TargetSearches,
     leftovers: Leftovers,
     vacancies: Vacancies,
     repeats: Repeats,
     finishing: Finishing,
+    outgoing_sweeps: OutgoingSweeps,
     forgetting: Forgetting,
     shared_scans: SharedScans,
 }
@@ -90,8 +93,8 @@ impl Coordinator {
             self.fitter.prepare_epochs(pass),
             self.fitter.prepare_wanted(pass),
             self.barriers.run(pass),
-            self.follow_ups.remove_strays(pass),
-            FollowUps::restore_shed_rows(pass),
+            self.strays.run(pass),
+            restore_shed_rows(pass),
             self.retries.run(pass),
             self.searches.run(pass),
             self.leftovers.run(pass),
@@ -99,6 +102,7 @@ impl Coordinator {
             self.repeats.run(pass),
             self.fitter.inspect_again(pass),
             self.finishing.run(pass),
+            self.outgoing_sweeps.run(pass),
             self.forgetting.run(pass),
             self.shared_scans.run(pass),
         ];
@@ -108,7 +112,7 @@ impl Coordinator {
     fn report(&mut self, Pass { context, state, .. }: &Pass) {
         let approvals = self.fitter.approvals(state).chain(self.barriers.approvals());
         let approvals = approvals.chain(self.finishing.approvals(state)).chain(self.leftovers.approvals());
-        let approvals = approvals.cloned().collect();
+        let approvals = approvals.chain(self.outgoing_sweeps.approvals()).cloned().collect();
         let refusals = self.barriers.problems().chain(self.unmatched.problems()).chain(self.fitter.problems(state));
         context.status.set_waiting(approvals, refusals.cloned().collect());
     }

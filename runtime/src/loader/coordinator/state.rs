@@ -9,8 +9,8 @@ use crate::{
     model::Origin,
     sink::{Capabilities, SinkEpoch, Target},
     state::{
-        Action, Barrier, Concern, Current, Decoded, Done, Epoch, FollowUp, Leftover, PendingRecopy, Prepared, Presence,
-        Removal, RemovedSource, RoutedTarget, Subscription, TableReads, WantedTarget,
+        Action, Barrier, Concern, Current, Decoded, Done, Epoch, FollowUp, Leftover, Outgoing, PendingRecopy, Prepared,
+        Presence, Removal, RemovedSource, RoutedTarget, Subscription, TableReads, WantedTarget,
     },
 };
 
@@ -302,6 +302,23 @@ impl SinkState {
     pub fn targets(&self, epoch: &SinkEpoch) -> Vec<Target> {
         let (whole, ready) = (self.target(epoch), self.routed_in(epoch).filter(|one| one.presence == Presence::Ready));
         if epoch.is_routed() { ready.map(|routed| whole.named(&routed.name)).collect() } else { vec![whole] }
+    }
+
+    /// While the epoch's targets are a rebuild: those that are kept current meanwhile, and the epoch as they have it.
+    pub fn outgoing(&self, epoch: &SinkEpoch) -> Option<(&Outgoing, SinkEpoch)> {
+        let outgoing = self.holder(epoch)?.kept_outgoing()?;
+        Some((outgoing, epoch.in_outgoing(&self.spec, outgoing)?))
+    }
+
+    pub fn outgoing_targets(&self, epoch: &SinkEpoch) -> Vec<Target> {
+        self.outgoing(epoch)
+            .map(|(outgoing, epoch)| Target::of_outgoing(&self.can, outgoing, &epoch))
+            .unwrap_or_default()
+    }
+
+    /// Wherever the epoch's rows are written.
+    pub fn written_targets(&self, epoch: &SinkEpoch) -> Vec<Target> {
+        self.targets(epoch).into_iter().chain(self.outgoing_targets(epoch)).collect()
     }
 
     /// All that the table has written to its prepared targets below that version.

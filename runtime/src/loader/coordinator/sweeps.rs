@@ -244,7 +244,7 @@ impl Sweep {
                     SweepStage::Asked(pass.ask(id.clone(), format!("remove {}: {concern}", removal(clearing))))
                 }
                 SweepStep::Go(has_rows) => {
-                    pass.raise_min_version(origin, older_than)?;
+                    pass.begin_sweep(origin, older_than)?;
                     if !has_rows {
                         return Ok(watch_for_late_writes(pass, epoch, older_than).map(|()| true)?);
                     }

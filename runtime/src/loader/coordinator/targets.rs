@@ -17,7 +17,7 @@ use super::{
     names,
     pass::{INSPECT_EVERY, Pass, RETRY_AFTER},
     readying::{Readying, refill},
-    routed,
+    rebuilds, routed,
     scan::TURN,
     state::SinkState,
 };
@@ -206,6 +206,7 @@ impl Fitter {
                 pass.retire(&rival)?;
             }
             note_new_template(pass, epoch)?;
+            rebuilds::note_outgoing(pass, epoch)?;
             pass.forget_routed(origin)?;
         }
         let info = if epoch.is_routed() {
@@ -218,7 +219,11 @@ impl Fitter {
             is_ready.then(|| pass.read(pass.context.sink.targets.info(&target))).transpose()?
         };
         let Some(info) = info else { return Ok(false) };
-        pass.put_prepared(Prepared { info, ..first_prepared(&pass.state, epoch) })?;
+        let mut prepared = Prepared { info, ..first_prepared(&pass.state, epoch) };
+        if !rebuilds::extend_outgoing(pass, epoch, &mut prepared)? {
+            return Ok(false);
+        }
+        pass.put_prepared(prepared)?;
         self.inspected.insert(origin.clone(), host::now());
         pass.to_finish.push(origin.clone());
         Ok(true)

@@ -7,7 +7,7 @@ use syncline_crds::report::Problem;
 use crate::{
     loader::{batch::TargetEncoder, context::LoaderContext},
     sink::{Mapper, Target, Write},
-    state::{Entry, Presence, RoutedTarget, StateUpdate, WantedTarget},
+    state::{Entry, Outgoing, Presence, RoutedTarget, StateUpdate, WantedTarget},
 };
 
 /// For an epoch whose records are not written just as they are.
@@ -16,6 +16,8 @@ pub struct Mapped {
     /// The columns to go without while the sink is strained.
     pub shed: Vec<usize>,
     target: Target,
+    /// If its targets are outgoing. Their number never grows.
+    pub outgoing: Option<Outgoing>,
     /// By what the name's template gave.
     encoders: RefCell<HashMap<Option<String>, Rc<TargetEncoder>>>,
 }
@@ -51,7 +53,15 @@ fn choose(presence: Option<Presence>, is_delete: bool, is_new: bool) -> Choice {
 
 impl Mapped {
     pub fn new(mapper: Mapper, shed: Vec<usize>, target: Target) -> Self {
-        Self { mapper, shed, target, encoders: RefCell::default() }
+        Self { mapper, shed, target, outgoing: None, encoders: RefCell::default() }
+    }
+
+    pub fn of_outgoing(mapper: Mapper, target: Target, outgoing: Outgoing) -> Self {
+        Self { outgoing: Some(outgoing), ..Self::new(mapper, Vec::new(), target) }
+    }
+
+    pub fn has_fixed_ids(&self) -> bool {
+        self.target.epoch.has_fixed_ids()
     }
 
     /// What asks for a routed write's target to be there.
@@ -66,6 +76,11 @@ impl Mapped {
         }
         let target = match write.place.target.as_ref().map(|name| self.target.routed_name(&context.sink.can, name)) {
             None => self.target.clone(),
+            Some(name) if self.outgoing.is_some() => {
+                let is_there = |name: &String| self.outgoing.iter().any(|known| known.routed_targets.contains(name));
+                let Some(name) = name.ok().filter(is_there) else { return Ok(Destination::Needless) };
+                self.target.named(&name)
+            }
             Some(Err(_)) if write.is_delete => return Ok(Destination::Needless),
             Some(Err(cause)) => return Ok(Destination::Refused(cause)),
             Some(Ok(name)) => {
@@ -86,7 +101,7 @@ impl Mapped {
                 }
             }
         };
-        let encoder = TargetEncoder::new(&context.sink, &target);
+        let encoder = TargetEncoder::new(&context.sink, &target, self.outgoing.is_some());
         self.encoders.borrow_mut().insert(write.place.target.clone(), encoder.clone());
         Ok(Destination::Target(encoder))
     }

@@ -122,9 +122,19 @@ impl Fetcher {
         Ok(self.partitions.progress())
     }
 
-    /// Records what remains to be done for the rows read so far. It must come before they are sent or committed.
-    pub fn record_follow_ups(&mut self) -> Result<(), Problem> {
+    /// Records what remains to be done for the rows read so far. It must come before they are committed.
+    fn record_follow_ups(&mut self) -> Result<(), Problem> {
         self.writes.record_follow_ups(|| self.partitions.reached())
+    }
+
+    /// It must come before they are sent, since the sink would ignore a replay with all of their columns.
+    pub fn record_shed_rows(&mut self) -> Result<(), Problem> {
+        if self.writes.has_shed_rows() { self.record_follow_ups() } else { Ok(()) }
+    }
+
+    /// Whether the coordinator is behind with looking for the stray copies of the rows below these offsets.
+    pub fn has_many_strays(&mut self, committed: &BTreeMap<i32, i64>) -> Result<bool, Problem> {
+        self.writes.has_many_strays(committed)
     }
 
     /// For rows whose routed target was gone. They are read again once the coordinator knows, and then either have it
@@ -182,6 +192,9 @@ impl Fetcher {
         let (route, version) = (self.routes.of_record(&envelope.source, stamp.epoch)?, stamp.version);
         self.held.note(key, stamp, at);
         let record = Parsed { at, key, origin: &route.origin, envelope };
+        if let Some(outgoing) = route.outgoing_for(version) {
+            self.writes.push_mapped(&record, outgoing, &mut self.skips, batcher)?;
+        }
         match &route.way {
             _ if version < route.min_version => {}
             Way::Write(target) => self.writes.push_as_is(&record, target, batcher),

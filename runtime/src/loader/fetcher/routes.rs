@@ -17,7 +17,8 @@ use crate::{
     record::{HashKey, RecordSource},
     sink::{Mapper, SinkEpoch, Target},
     state::{
-        Current, Epoch, PendingRecopy, Prepared, RemovedSource, RoutedTarget, Subscription, TargetInfo, WantedTarget,
+        Current, Epoch, Outgoing, PendingRecopy, Prepared, RemovedSource, RoutedTarget, Subscription, TargetInfo,
+        WantedTarget,
     },
 };
 
@@ -27,6 +28,15 @@ pub struct Route {
     /// Records with a lower version are never needed.
     pub min_version: u64,
     pub way: Way,
+    /// During a rebuild, the way into the targets that users still search.
+    outgoing: Option<Mapped>,
+}
+
+impl Route {
+    #[inline]
+    pub fn outgoing_for(&self, version: u64) -> Option<&Mapped> {
+        self.outgoing.as_ref().filter(|mapped| mapped.outgoing.iter().all(|outgoing| version >= outgoing.min_version))
+    }
 }
 
 pub enum Way {
@@ -118,7 +128,7 @@ impl Routes {
         let context = self.context.clone();
         let epoch = self.epoch(&origin, number)?.map(|epoch| SinkEpoch::new(epoch, &context.spec));
         let Some(epoch) = epoch.filter(|epoch| !epoch.layout.skipped) else {
-            return Ok(Route { origin, epoch: number, min_version: u64::MAX, way: Way::Skip(None) });
+            return Ok(Route { origin, epoch: number, min_version: u64::MAX, way: Way::Skip(None), outgoing: None });
         };
         let subscription = context.subscriptions()?.into_iter().find(|served| served.source == origin.source);
         let since = subscription.map(|subscription| subscription.since);
@@ -127,7 +137,9 @@ impl Routes {
         let kept_out = prepared.as_ref().map(|prepared| prepared.min_version.max(prepared.edited_at));
         let min_version = since.max(kept_out).unwrap_or(0);
         let target = || Target::new(&context.sink.can, &epoch);
-        let way = match verdict(number, &epoch.target, since.is_some() && !is_stopped, prepared) {
+        let flows = since.is_some() && !is_stopped;
+        let outgoing = prepared.as_ref().and_then(Prepared::kept_outgoing).filter(|_| flows).cloned();
+        let way = match verdict(number, &epoch.target, flows, prepared) {
             Verdict::Write(info) => self.way_into(Target { info, ..target() })?,
             Verdict::Skip if is_stopped && epoch.is_routed() => {
                 let key = HashKey::of(&context.config).ok();
@@ -137,7 +149,18 @@ impl Routes {
             Verdict::Skip => Way::Skip(None),
             Verdict::Wait => Way::Wait,
         };
-        Ok(Route { origin, epoch: number, min_version, way })
+        let outgoing = outgoing.filter(|_| !matches!(way, Way::Wait)).and_then(|outgoing| {
+            self.way_into_outgoing(&epoch, Outgoing { min_version: outgoing.min_version.max(since?), ..outgoing })
+        });
+        Ok(Route { origin, epoch: number, min_version, way, outgoing })
+    }
+
+    fn way_into_outgoing(&self, epoch: &SinkEpoch, outgoing: Outgoing) -> Option<Mapped> {
+        let (context, can) = (&self.context, &self.context.sink.can);
+        let target =
+            Target { info: outgoing.info.clone(), ..Target::new(can, &epoch.in_outgoing(&context.spec, &outgoing)?) };
+        let mapper = Mapper::new(can, &target.epoch, &target.info, HashKey::of(&context.config).ok()).ok()?;
+        Some(Mapped::of_outgoing(mapper, target, outgoing))
     }
 
     fn way_into(&self, target: Target) -> Result<Way, Problem> {
@@ -157,7 +180,7 @@ impl Routes {
         let entry = epoch.entry(&context.spec);
         let shed = entry.map(|entry| mapper.sheddable(&entry.columns.shed)).unwrap_or_default();
         Ok(match shed.is_empty() && mapper.is_needless(&context.sink.can) {
-            true => Way::Write(TargetEncoder::new(&context.sink, &target)),
+            true => Way::Write(TargetEncoder::new(&context.sink, &target, false)),
             false => Way::Map(Box::new(Mapped::new(mapper, shed, target))),
         })
     }

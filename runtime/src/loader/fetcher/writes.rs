@@ -1,7 +1,7 @@
 //! Turns one record into rows in the batcher, and keeps what else they call for until it is recorded.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     rc::Rc,
     sync::Arc,
@@ -25,12 +25,14 @@ use crate::{
     model::Origin,
     record::Envelope,
     sink::{Change, Expansion, OwnDelete, Row, Write},
-    state::{Entry, FollowUp, Need, Noted, Offsets, RoutedTarget, StateUpdate},
+    state::{Decoded, Entry, FollowUp, Need, Noted, Offsets, RoutedTarget, StateUpdate},
 };
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(10);
 /// Each keeps its row until it is recorded.
 const REFUSALS_AT_ONCE: usize = 50;
+/// A loader reads on only while the coordinator has fewer of its keys to look up.
+const OPEN_STRAYS: usize = 20_000;
 
 pub struct Parsed<'a> {
     /// Its partition and offset.
@@ -61,14 +63,18 @@ pub struct Writes {
     /// Rows that need following up, and rows that the sink can't hold. The state topic does not know of them yet.
     noted: BTreeMap<(Origin, Need), Vec<Noted>>,
     refused: BTreeMap<Origin, Vec<BadRow>>,
+    outdated: BTreeMap<Origin, String>,
+    /// The tables whose stray copies are found by id, which is quick enough to wait for, and the entries for all strays.
+    found_by_id: BTreeSet<Origin>,
+    strays: Decoded<FollowUp>,
     /// By id, when a target was last asked for on behalf of a stopped table.
     kept_in_use: BTreeMap<String, Instant>,
 }
 
 impl Writes {
     pub fn new(context: Arc<LoaderContext>) -> Self {
-        let (hasher, noted, refused, kept_in_use) = Default::default();
-        Self { context, hasher, noted, refused, kept_in_use }
+        let (hasher, noted, refused, outdated, found_by_id, strays, kept_in_use) = Default::default();
+        Self { context, hasher, noted, refused, outdated, found_by_id, strays, kept_in_use }
     }
 
     pub fn push_as_is(&mut self, record: &Parsed<'_>, target: &Rc<TargetEncoder>, batcher: &mut Batcher) {
@@ -107,8 +113,11 @@ impl Writes {
                 let (target, write) = (target.clone(), write.clone());
                 Arc::new(OwnDelete { target, key: key.into(), write, version: stamp.version })
             });
-            let key_hash = self.hasher.hash_one((key, &write.place));
+            let key_hash = self.hasher.hash_one((key, &write.place, target.is_outgoing));
             self.push(record, target, key_hash, &write.row(key, stamp.version), own_delete, batcher);
+        }
+        if may_stray && !self.found_by_id.contains(record.origin) && mapped.has_fixed_ids() {
+            self.found_by_id.insert(record.origin.clone());
         }
         for need in [may_stray.then_some(Need::Strays), sheds.then_some(Need::Shed)].into_iter().flatten() {
             let row = Noted { key: String::from_utf8_lossy(key).into(), version: stamp.version, gone: after.is_none() };
@@ -129,11 +138,12 @@ impl Writes {
     ) {
         let (&Parsed { at: (partition, offset), ref envelope, .. }, version) = (record, row.version);
         let (committed_ms, is_delete) = ((!envelope.is_copied).then_some(envelope.source.ts_ms), row.after.is_none());
-        let own_offset = offset;
+        let (own_offset, is_outgoing) = (offset, target.is_outgoing);
         let from =
             Lineage { target, partition, offset, own_offset, version, key_hash, committed_ms, is_delete, own_delete };
         match batcher.push(from, row) {
             Ok(nulled) => drop(self.context.status.metrics.nulled_dates.inc_by(nulled)),
+            Err(cause) if is_outgoing => drop(self.outdated.insert(record.origin.clone(), cause)),
             Err(cause) => self.refuse(record, row, cause),
         }
     }
@@ -166,8 +176,26 @@ impl Writes {
 
     /// It must come before any offset passes the rows.
     pub fn record_refusals(&mut self) -> Result<(), Problem> {
+        let mut outdated = std::mem::take(&mut self.outdated).into_iter();
+        outdated.try_for_each(|(origin, cause)| refusal::note_outdated(&self.context, &origin, cause))?;
         let mut refused = std::mem::take(&mut self.refused).into_iter();
         refused.try_for_each(|(origin, rows)| refusal::refuse_rows(&self.context, &origin, rows).map(drop))
+    }
+
+    pub fn has_shed_rows(&self) -> bool {
+        self.noted.keys().any(|(_, need)| *need == Need::Shed)
+    }
+
+    /// Only the entries that `committed` has passed count, since the others wait for this loader.
+    pub fn has_many_strays(&mut self, committed: &BTreeMap<i32, i64>) -> Result<bool, Problem> {
+        if self.found_by_id.is_empty() {
+            return Ok(false);
+        }
+        let entries = self.strays.list(&self.context.state, &Need::Strays.prefix(self.context.name()))?;
+        let is_open = |entry: &&FollowUp| {
+            self.found_by_id.contains(&entry.origin) && entry.after.is_passed_by(&self.context.topic_id, committed)
+        };
+        Ok(entries.filter(is_open).map(|entry| entry.rows.len()).sum::<usize>() > host::limit(OPEN_STRAYS))
     }
 
     /// `reached` gives, by partition, an offset after all rows so far.

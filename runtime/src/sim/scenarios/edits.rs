@@ -47,7 +47,15 @@ fn rows_read(run: &mut Run, event: impl FnOnce(&mut Run)) -> u64 {
     run.database().rows_read - before
 }
 
-fn set_loaders(run: &mut Run, loaders: usize) {
+pub fn pass_until(run: &mut Run, holds: impl Fn(&Run) -> bool) {
+    let deadline = after(Duration::from_mins(1));
+    while !holds(run) {
+        assert!(scheduler::micros() < deadline, "it never came to that");
+        run.pass(Duration::from_millis(10));
+    }
+}
+
+pub fn set_loaders(run: &mut Run, loaders: usize) {
     run.world.plan.sinks[0].loaders = loaders;
     run.world.reconcile(1.0);
     run.pass(Duration::from_secs(1));
@@ -143,12 +151,7 @@ fn a_crash_during_the_edits_costs_one_copy() {
     };
     let read = rows_read(&mut run, |run| {
         rename(run, "notes", "amount", "total");
-        for _ in 0..2000 {
-            if has_begun(run) {
-                break;
-            }
-            run.pass(Duration::from_millis(5));
-        }
+        pass_until(run, has_begun);
         run.world.kill(run.world.pods.iter().position(|pod| pod.name == "first").unwrap());
     });
     assert_eq!(read, ROWS);
@@ -163,12 +166,7 @@ fn a_copy_that_is_under_way_goes_on_through_an_edit() {
     rows_read(&mut run, |run| {
         run.world.edit(|plan| plan.recopies.push(again));
         run.world.reconcile(1.0);
-        for _ in 0..2000 {
-            if run.checker.records >= records + ROWS / 4 {
-                break;
-            }
-            run.pass(Duration::from_millis(20));
-        }
+        pass_until(run, |run| run.checker.records >= records + ROWS / 4);
         assert!((records + 1..records + ROWS).contains(&run.checker.records), "the copy is not under way");
         add(run, "notes", "extra");
     });

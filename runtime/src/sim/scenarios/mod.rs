@@ -12,5 +12,6 @@ mod held_rows;
 mod lookups;
 mod many_tables;
 mod pruning;
+mod rebuilds;
 mod routing;
 mod sinks;

@@ -12,7 +12,7 @@ use crate::{
         store::FakeTarget,
         storm,
     },
-    state::{Concern, Current, Noted, Removal},
+    state::{Concern, Current, Noted, Removal, Request},
 };
 
 #[test]
@@ -75,4 +75,32 @@ fn repeating_the_removal_of_a_row_that_moved_spares_it_in_its_new_target() {
     let contents = contents.lock();
     assert_ne!(contents.acknowledged, answered, "the removal was not repeated");
     assert_eq!(contents.targets["shop_orders_2"].rows.len(), 1);
+}
+
+/// As with documents, each record is a row that was read again, with no `before`.
+#[test]
+fn rows_that_move_with_no_old_image_cost_a_lookup_in_each_target_and_no_scan_or_copy() {
+    const ROWS: i32 = 400;
+    let _simulation = scheduler::begin(1);
+    scheduler::shrink_limits(9);
+    let mut plan = Plan { batch_rows: 2, ..Plan::plain() };
+    plan.sinks = vec![SinkPlan { is_routed: true, has_ids: true, ..plan.sinks[0].clone() }];
+    let mut run = Run::calm(plan, || storm::database_with(&[(CHILD, ROWS)]));
+    let (store, origin) = (run.world.stores["first"].clone(), TableName::new("shop", CHILD).at("east"));
+    store.network.weather.lock().latency = Duration::from_millis(20);
+    let (read, pages) = (run.database().rows_read, store.contents.lock().pages_scanned);
+
+    let mut database = run.database();
+    database.edit(CHILD).rows.retain(|id, _| *id >= 20);
+    database.edit(CHILD).rows.range_mut(..300).for_each(|(_, row)| row[3] = row[3].map(|region| (region + 1) % 3));
+    database.commit(0);
+    drop(database);
+    let keys = Vec::from_iter((0..300).map(|id| format!(r#"["{origin}",{id}]"#)));
+    for keys in keys.chunks(10) {
+        run.world.kafka.broker.lock().append_state(&Request::for_keys("first", &origin, keys, Reason::Repair), None);
+    }
+    run.settle();
+    let contents = store.contents.lock();
+    assert_eq!((run.database().rows_read - read, contents.pages_scanned - pages), (280, 0));
+    assert_eq!(contents.keys_fetched, 3 * 300);
 }

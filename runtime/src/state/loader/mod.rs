@@ -4,6 +4,7 @@ mod field_form;
 mod follow_up;
 mod incarnations;
 mod leftover;
+mod outdated;
 mod pending_recopy;
 mod prepared;
 mod removal;
@@ -13,6 +14,6 @@ mod search;
 mod tenure;
 
 pub use self::{
-    field_form::*, follow_up::*, incarnations::*, leftover::*, pending_recopy::*, prepared::*, removal::*, requests::*,
-    routed::*, search::*, tenure::*,
+    field_form::*, follow_up::*, incarnations::*, leftover::*, outdated::*, pending_recopy::*, prepared::*, removal::*,
+    requests::*, routed::*, search::*, tenure::*,
 };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use syncline_crds::Layout;
 
 use super::field_form::FieldForms;
 use crate::{model::Origin, state::Entry};
@@ -25,6 +26,25 @@ pub struct Prepared {
     pub retired: bool,
     #[serde(default, rename = "traits")]
     pub info: TargetInfo,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outgoing: Option<Box<Outgoing>>,
+}
+
+/// The targets that users search while the table's new revision is filled. Until the swap, they get its records too.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outgoing {
+    /// As the manifest gave it.
+    pub target: String,
+    pub layout: Layout,
+    pub routed_targets: Vec<String>,
+    pub info: TargetInfo,
+    /// Unlike the table's own, it lets in the records from before the rebuild.
+    pub min_version: u64,
+    /// The rows below this version have yet to be swept.
+    pub sweep_below: Option<u64>,
+    /// They can't take the table's rows as those are now, and get none.
+    pub is_given_up: bool,
 }
 
 fn is_zero(version: &u64) -> bool {
@@ -34,7 +54,14 @@ fn is_zero(version: &u64) -> bool {
 impl Prepared {
     pub fn new(sink: &str, origin: &Origin, epoch: u64, target: &str) -> Self {
         let (sink, origin, target, info) = (sink.into(), origin.clone(), target.into(), TargetInfo::default());
-        Self { sink, origin, epoch, target, min_version: 0, edited_at: 0, retired: false, info }
+        Self { sink, origin, epoch, target, min_version: 0, edited_at: 0, retired: false, info, outgoing: None }
+    }
+
+    /// Its outgoing targets, if they are to be written.
+    pub fn kept_outgoing(&self) -> Option<&Outgoing> {
+        self.outgoing
+            .as_deref()
+            .filter(|outgoing| !(self.retired || outgoing.is_given_up || outgoing.target == self.target))
     }
 
     pub fn id_of(sink: &str, origin: &Origin) -> String {
@@ -50,7 +77,11 @@ impl Entry for Prepared {
     }
 
     fn format(&self) -> u32 {
-        if self.edited_at > self.min_version || !self.info.column_types.is_empty() { 2 } else { 1 }
+        if self.edited_at > self.min_version || self.outgoing.is_some() || !self.info.column_types.is_empty() {
+            2
+        } else {
+            1
+        }
     }
 }
 
