@@ -276,7 +276,7 @@ pub struct Batch {
     /// Bytes in one request, such as `1048576` or `8Mi`.
     pub max_bytes: ByteSize,
     /// The least time between two requests for a target that are not full, over all loaders. The default
-    /// depends on the kind of sink.
+    /// depends on the kind of sink, and makes no loader wait over 2 s.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_wait: Option<Duration>,
 }

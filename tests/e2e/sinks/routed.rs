@@ -57,6 +57,30 @@ fn a_removed_target_returns_whole_for_a_new_row_or_a_recopy_and_other_rows_for_i
 }
 
 #[test]
+fn a_document_that_moves_or_goes_leaves_no_copy_in_its_old_month() -> Result<()> {
+    let mut rig = monthly()?;
+    rig.db.execute(
+        "CREATE TABLE item (id INT PRIMARY KEY, t_id INT, KEY (t_id)); INSERT INTO item VALUES (1, 1), (2, 3)",
+    )?;
+    let items = json!({"from": format!("{}.item", rig.db.name), "match": {"id": "t_id"}, "as": "items"});
+    rig.set("/spec/tables", json!([{"from": format!("{}.t", rig.db.name), "children": [items]}]));
+    let pipeline = rig.run()?;
+    let wait_counts = |counts: [usize; 4]| {
+        for (month, rows) in (1..).zip(counts) {
+            rig.replicas(&format!("t_{month}")).iter().try_for_each(|replica| wait_count(&**replica, rows))?;
+        }
+        rig.wait_until_settled()
+    };
+    wait_counts([2; 4])?;
+    rig.db
+        .execute("UPDATE t SET month = 4 WHERE id = 1; DELETE FROM t WHERE id = 3; INSERT INTO item VALUES (3, 1)")?;
+    wait_counts([1, 1, 2, 3])?;
+    verify_says(&rig.manifest, 0, "0 repaired")?;
+    assert_eq!(pipeline.log().matches("CopyStarted").count(), 1);
+    Ok(())
+}
+
+#[test]
 fn the_approval_of_a_rebuild_lists_every_index_that_it_deletes() -> Result<()> {
     let mut rig = monthly()?;
     rig.keep_only(SEARCH);
