@@ -3,6 +3,7 @@
 mod casts;
 mod crash;
 mod ddl;
+mod document_changes;
 mod documents;
 mod doris_double;
 mod expressions;
