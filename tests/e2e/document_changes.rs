@@ -31,7 +31,8 @@ const DOCUMENTS: &str = "
             SELECT GROUP_CONCAT(JSON_OBJECT('id', note.id) ORDER BY note.id) FROM note WHERE note.code = t.code), ''), ']') AS JSON)))
     FROM t LEFT JOIN user ON user.id = user_id";
 
-fn start(server: &MySql) -> Result<Capture> {
+/// `source` is that of the buyer's lookup. With one, it goes through the cache.
+fn start(server: &MySql, source: Option<&str>) -> Result<Capture> {
     let database = server.database()?;
     database.execute(SHOP)?;
     let name = |table: &str| format!("{}.{table}", database.name);
@@ -39,8 +40,10 @@ fn start(server: &MySql) -> Result<Capture> {
     let child = |table: &str, link: Value, column: &str| json!({"from": name(table), "match": link, "as": format!("{table}s"), "columns": {"include": [column]}});
     let mut items = child("item", json!({"id": "order_id"}), "price");
     items["lookups"] = json!([lookup("product", "product")]);
+    let mut buyer = lookup("user", "buyer");
+    buyer["source"] = json!(source);
     let entry = json!({
-        "from": name("t"), "lookups": [lookup("user", "buyer")], "columns": {"include": ["id"]},
+        "from": name("t"), "lookups": [buyer], "columns": {"include": ["id"]},
         "children": [items, child("note", json!({"code": "code"}), "id")],
     });
     let capture = Capture::copied(&database, Capture::manifest(&database)?.set("/spec/tables", json!([entry])))?;
@@ -77,7 +80,7 @@ fn written_for(capture: &Capture, sql: &str) -> Result<Vec<i64>> {
 
 #[test]
 fn only_a_cascade_that_does_not_come_from_the_parent_costs_a_copy() -> Result<()> {
-    let capture = start(MySql::shared()?)?;
+    let capture = start(MySql::shared()?, None)?;
     let unseen = "UPDATE t SET seen = 1; UPDATE item SET unused = 1; UPDATE user SET visits = 1";
     assert_eq!(written_for(&capture, &format!("{unseen}; DELETE FROM t WHERE id = 2"))?, [2]);
     assert_eq!(written_for(&capture, "UPDATE t SET id = 5 WHERE id = 3")?, [3, 5]);
@@ -89,8 +92,15 @@ fn only_a_cascade_that_does_not_come_from_the_parent_costs_a_copy() -> Result<()
 }
 
 #[test]
+fn a_cached_lookup_costs_only_the_documents_that_use_its_row() -> Result<()> {
+    let capture = start(MySql::shared()?, Some(Manifest::SOURCE))?;
+    assert_eq!(written_for(&capture, "UPDATE user SET name = 'Cy' WHERE id = 1")?, [1, 2]);
+    Ok(())
+}
+
+#[test]
 fn a_minimal_image_costs_a_copy_only_if_it_hides_the_old_parent() -> Result<()> {
-    let capture = start(MySql::shared()?)?;
+    let capture = start(MySql::shared()?, None)?;
     let minimal = |sql: &str| written_for(&capture, &format!("SET binlog_row_image = MINIMAL; {sql}"));
     assert_eq!(minimal("UPDATE item SET unused = 1; UPDATE item SET price = 7 WHERE id = 3")?, [2]);
     assert_eq!(minimal("INSERT INTO item (id, price) VALUES (8, 8)")?, [9]);
@@ -103,7 +113,7 @@ fn a_minimal_image_costs_a_copy_only_if_it_hides_the_old_parent() -> Result<()> 
 
 #[test]
 fn documents_follow_ddl_on_any_of_their_tables() -> Result<()> {
-    let mut capture = start(MySql::shared()?)?;
+    let mut capture = start(MySql::shared()?, None)?;
     let harmless =
         "ALTER TABLE item ADD other INT FIRST; ALTER TABLE item ADD KEY (price); ALTER TABLE user DROP visits;
                     CREATE TABLE IF NOT EXISTS note (id INT)";
@@ -120,6 +130,11 @@ fn documents_follow_ddl_on_any_of_their_tables() -> Result<()> {
     assert!(capture.wait_for_problem("InvalidTransform")?.contains(".note"));
     assert!(written_for(&capture, "RENAME TABLE old TO note; INSERT INTO note VALUES (3, 'c')")?.contains(&4));
 
+    // Once a row has shown that its table was altered unseen, a change costs only its own document again.
+    let unseen = "SET sql_log_bin = 0; ALTER TABLE item DROP other; SET sql_log_bin = 1";
+    assert!(written_for(&capture, &format!("{unseen}; UPDATE item SET price = 'a' WHERE id = 3"))?.contains(&4));
+    assert_eq!(written_for(&capture, "UPDATE item SET price = 'b' WHERE id = 3")?, [2]);
+
     // The next reader finds a table whose columns have moved since these rows were logged.
     capture.reader.kill();
     capture
@@ -135,7 +150,7 @@ fn documents_follow_ddl_on_any_of_their_tables() -> Result<()> {
 fn without_gtids_a_document_waits_for_a_commit_on_any_of_its_rows() -> Result<()> {
     let options = MySqlOptions::flavour("8.4-stock")?.flag("--plugin-load-add=semisync_source.so");
     let server = MySql::start(options.flag("--rpl-semi-sync-source-timeout=3600000"))?;
-    let capture = start(&server)?;
+    let capture = start(&server, None)?;
     for sql in [
         "UPDATE item SET price = 7 WHERE id = 1",
         "DELETE FROM item WHERE id = 2",

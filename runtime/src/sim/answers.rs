@@ -6,7 +6,7 @@ use syncline_crds::report::{Problem, Reason};
 
 use super::{
     database::{CHILD, DATABASE, Database, FakeTable, LINK, PARENT, Values},
-    documents::Parts,
+    documents::{self, Parts},
 };
 use crate::{
     model::*,
@@ -141,7 +141,14 @@ fn within<'a>(table: &'a FakeTable, range: &KeyRange) -> impl Iterator<Item = &'
 }
 
 pub fn run(database: &Database, job: &Job) -> Result<Product, JobFailure> {
-    let Task::Trace { part, matching, most } = &job.task else { return read(database, job).ok_or(JobFailure::Misfit) };
+    let Task::Trace { part, matching, most } = &job.task else {
+        return match read(database, job).ok_or(JobFailure::Misfit)? {
+            Product::Chunk(chunk, _) if database.has_large_documents && documents::is_overfull(&chunk) => {
+                Err(JobFailure::Overfull { row_bytes: (2 * Chunk::BYTES / chunk.rows().count()) as u64 })
+            }
+            product => Ok(product),
+        };
+    };
     let parts = Parts::open(database, &job.selector).ok_or(JobFailure::Misfit)?;
     parts.trace(*part, matching, *most).map(|keys| Product::Chunk(keys, None))
 }

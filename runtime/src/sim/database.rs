@@ -55,6 +55,8 @@ pub struct Database {
     pub moves_between_shards: bool,
     /// An image has only the key, or only what has changed.
     pub logs_minimal_images: bool,
+    /// A customer with several orders is too large to be read along with another.
+    pub has_large_documents: bool,
     /// The user may see triggers.
     pub shows_triggers: bool,
     /// With all that is logged.

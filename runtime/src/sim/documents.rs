@@ -72,6 +72,11 @@ pub fn cells_of(row: &Value) -> Cells {
     row.as_object().unwrap().iter().map(|(name, value)| (name.clone(), cell(value))).collect()
 }
 
+/// Whether it has a document with about three orders or more, and another.
+pub fn is_overfull(chunk: &Chunk) -> bool {
+    chunk.rows().count() > 1 && chunk.rows().any(|(_, image)| image.len() > 200)
+}
+
 /// The visible tables of a document's parts.
 pub struct Parts<'a> {
     selector: &'a Selector,

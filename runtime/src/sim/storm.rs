@@ -147,7 +147,7 @@ pub fn database(moves_between_shards: bool) -> Database {
     database.moves_between_shards = moves_between_shards;
     (database.uses_gtids, database.has_full_metadata, database.cascades) = (chance(0.7), chance(0.5), chance(0.3));
     database.lookup_time = Duration::from_millis(if chance(0.3) { 500 } else { 0 });
-    database.shows_triggers = chance(0.7);
+    (database.shows_triggers, database.has_large_documents) = (chance(0.7), chance(0.3));
     for (name, _) in TABLES {
         create(&mut database, name);
     }

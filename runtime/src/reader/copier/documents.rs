@@ -1,7 +1,7 @@
 //! The jobs that read changed documents, and those that ask MySQL which documents some changed rows are in.
 //!
-//! A table has one of each under way at most. The keys that a job is lent join the table's listed keys, so a copy leaves
-//! them to that job and its sweep waits for them. The job writes every one, however often it has changed since.
+//! A table has one of each under way at most. The keys that the backlog lends join the table's listed keys, so a copy leaves
+//! them to their own job and its sweep waits for them. The job writes every one, however often it has changed since.
 
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,7 @@ use crate::{
     mysql::{Task, snapshot::Selection},
     reader::{
         context::ReaderContext,
-        tables::{CapturedTable, Tables},
+        tables::{CapturedTable, Pace, Tables},
     },
     record::{Chunk, json, render::RowFormat},
     state::{Lane, Trace},
@@ -89,38 +89,46 @@ fn due(table: &CapturedTable, lane: &Lane, now: Instant) -> Option<Instant> {
     }
 }
 
-/// Keys that were listed in other ways may take half of it, and refreshes half of the rest, so that none starves.
+/// Changed documents and the keys that were listed in other ways take turns. A turn ends only with a success, since a job
+/// that was too large must be tried again with fewer of the same keys.
 fn key_task(context: &ReaderContext<'_>, table: &mut CapturedTable, refresh_rate: Option<u32>) -> Option<Task> {
-    let format = RowFormat::new(&table.state.origin, &table.definition()?.narrowed(&[]).schema);
-    let key_of = |value: &str| String::from_utf8_lossy(&format.key_of([value.as_bytes()].into_iter())).into_owned();
     let most = context.spec.snapshot.chunk_rows.min(host::limit(DOCUMENTS_PER_JOB) as u32);
     let count = Chunk::rows_that_fit(table.row_bytes, most) as usize;
-    let mut keys = table.reads.next_keys(count.div_ceil(2));
-    let (mut room, key_overhead) = (count - keys.len(), key_of("").len());
-    let refreshed = refresh_rate.map_or(0, |rate| room.div_ceil(2).min((rate as usize / 4).max(1)));
-    let mut bytes = 0;
-    for (lane, share) in [(Lane::Refreshed, refreshed), (Lane::Changed, count)] {
-        let mut left = share.min(room);
+    table.pace.loan.retain(|key| table.reads.keys.contains(key));
+    if table.pace.loan.is_empty() {
+        let others = if table.pace.is_turn_of_others { table.reads.next_keys(count) } else { Vec::new() };
+        if !others.is_empty() {
+            return Some(Task::Read(Selection::Keys(others)));
+        }
+        borrow_keys(table, count, refresh_rate)?;
+    }
+    Some(Task::Read(Selection::Keys(table.pace.loan.iter().take(count).cloned().collect())))
+}
+
+/// Lists the oldest keys of the backlog. Refreshes may take half of the room.
+fn borrow_keys(table: &mut CapturedTable, count: usize, refresh_rate: Option<u32>) -> Option<()> {
+    let format = RowFormat::new(&table.state.origin, &table.definition()?.narrowed(&[]).schema);
+    let key_of = |value: &str| String::from_utf8_lossy(&format.key_of([value.as_bytes()].into_iter())).into_owned();
+    let refreshed = refresh_rate.map_or(0, |rate| count.div_ceil(2).min((rate as usize / 4).max(1)));
+    let (mut taken, mut bytes, key_overhead) = (0, 0, key_of("").len());
+    for (lane, most) in [(Lane::Refreshed, refreshed), (Lane::Changed, count)] {
         let lent = table.backlog.lend(&lane, |value| {
-            let fits = left > 0 && bytes < host::limit(KEY_BYTES_PER_JOB);
+            let fits = taken < most && bytes < host::limit(KEY_BYTES_PER_JOB);
             if fits {
-                (left, bytes) = (left - 1, bytes + key_overhead + value.len());
+                (taken, bytes) = (taken + 1, bytes + key_overhead + value.len());
             }
             fits
         });
-        room -= lent.len();
         if let Some(rate) = refresh_rate.filter(|_| lane == Lane::Refreshed) {
             table.refresh_at = host::now() + Duration::from_secs_f64(lent.len() as f64 / f64::from(rate));
         }
         for key in lent.iter().map(|value| key_of(value)) {
             table.read_again(key.clone());
-            keys.push(key);
+            table.pace.loan.insert(key);
         }
     }
-    keys.sort_unstable();
-    keys.dedup();
     table.pace.read_at = Some(host::now() + GATHERING);
-    Some(Task::Read(Selection::Keys(keys)))
+    Some(())
 }
 
 fn trace_task(context: &ReaderContext<'_>, table: &mut CapturedTable, trace: Trace, since: u64) -> Option<Task> {
@@ -138,12 +146,18 @@ fn trace_task(context: &ReaderContext<'_>, table: &mut CapturedTable, trace: Tra
     Some(Task::Trace { part, matching, most: host::limit(MAX_TRACED) })
 }
 
-/// For when one of these jobs has succeeded, and its documents are written.
-pub fn finish(context: &ReaderContext<'_>, table: &mut CapturedTable, task: &Task, chunk: &Chunk) {
-    if !matches!(task, Task::Trace { .. }) {
-        *context.status.copied_since_lag.lock() += chunk.rows().count() as u64;
-        return [Lane::Changed, Lane::Refreshed].iter().for_each(|lane| table.backlog.settle(lane));
+/// For when any job has written these listed keys. The backlog keeps what it has lent until all of that is written.
+pub fn settle_keys(table: &mut CapturedTable, keys: &[String]) {
+    let Pace { loan, is_turn_of_others, .. } = &mut table.pace;
+    *is_turn_of_others = !loan.is_empty();
+    keys.iter().for_each(|key| _ = loan.remove(key));
+    if loan.is_empty() {
+        [Lane::Changed, Lane::Refreshed].iter().for_each(|lane| table.backlog.settle(lane));
     }
+}
+
+/// For when a trace has found these documents.
+pub fn settle_trace(context: &ReaderContext<'_>, table: &mut CapturedTable, chunk: &Chunk) {
     let Some((trace, since)) = table.pace.tracing.take() else { return };
     let lane = if trace.is_refresh { Lane::Refreshed } else { Lane::Changed };
     table.backlog.settle(&Lane::Trace(trace));

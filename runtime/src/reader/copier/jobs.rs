@@ -210,12 +210,8 @@ impl Copier {
                 table.copy_took += took.min(LONGEST_READ);
             }
             match result {
-                Ok(Product::Chunk(chunk, _)) if is_of_documents => {
-                    documents::finish(context, table, &job.task, &chunk);
-                    self.take_success(context, table, &job)?;
-                }
                 Ok(product) => {
-                    self.take_product(context, table, &job, product);
+                    self.take_product(context, table, &job, product, is_of_documents);
                     self.take_success(context, table, &job)?;
                 }
                 Err(failure) => self.take_failure(context, tables, &job, failure)?,
@@ -227,13 +223,24 @@ impl Copier {
 
     fn take_product(
         &mut self,
-        context: &mut ReaderContext<'_>,
+        context: &ReaderContext<'_>,
         table: &mut CapturedTable,
         job: &Job,
         product: Product,
+        is_of_documents: bool,
     ) {
         match (product, &job.task) {
-            (Product::Chunk(chunk, _), _) => self.count(context, chunk.rows().count() as u64),
+            (Product::Chunk(chunk, _), Task::Trace { .. }) => documents::settle_trace(context, table, &chunk),
+            (Product::Chunk(chunk, _), task) => {
+                if let Task::Read(Selection::Keys(keys)) = task {
+                    documents::settle_keys(table, keys);
+                }
+                let rows = chunk.rows().count() as u64;
+                *context.status.copied_since_lag.lock() += rows;
+                if !is_of_documents {
+                    self.count(context, rows);
+                }
+            }
             (Product::Split(split), Task::Split { range, .. }) => {
                 if let Some(copy) = &mut table.reads.edit().copy {
                     let is_beginning = copy.rows_done == 0 && copy.chunks.is_empty() && !split.chunks.is_empty();
@@ -282,7 +289,6 @@ impl Copier {
 
     fn count(&mut self, context: &ReaderContext<'_>, rows: u64) {
         self.copied_rows += rows;
-        *context.status.copied_since_lag.lock() += rows;
         if let Some(cap) = context.spec.snapshot.max_rows_per_second {
             let from = self.next_read.into_iter().fold(host::now(), Instant::max);
             self.next_read = Some(from + Duration::from_secs_f64(rows as f64 / f64::from(cap.max(1))));

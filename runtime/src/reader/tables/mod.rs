@@ -14,5 +14,5 @@ mod window;
 
 pub use self::{
     captured::Tables,
-    table::{CapturedTable, Mapping},
+    table::{CapturedTable, Mapping, Pace},
 };

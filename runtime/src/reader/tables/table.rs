@@ -1,6 +1,7 @@
 //! A captured table: its stored state, and what is worked out from that.
 
 use std::{
+    collections::BTreeSet,
     rc::Rc,
     sync::Arc,
     time::{Duration, Instant},
@@ -61,11 +62,14 @@ pub struct Mapping {
     pub plan: Option<RowPlan>,
 }
 
-/// When the next jobs for a table's changed documents may be given out.
+/// When the next jobs for a table's changed documents may be given out, and for what.
 #[derive(Default)]
 pub struct Pace {
     pub read_at: Option<Instant>,
     pub trace_at: Option<Instant>,
+    /// The listed keys that came from the backlog, and that no job has written since.
+    pub loan: BTreeSet<String>,
+    pub is_turn_of_others: bool,
     /// How many rows the next trace may ask about, after one has found too many documents.
     pub narrowed_to: Option<usize>,
     /// What the trace under way was lent, and when the oldest of those rows changed.

@@ -58,7 +58,7 @@ impl WatchedDocument {
         let (mut old, mut parts) = (old.into_iter().flat_map(|old| old.parts), Vec::new());
         for (index, part) in document.parts.iter().enumerate().skip(1) {
             let usage = parts::usage(part);
-            let table = match old.next().filter(|old| old.table.usage == usage) {
+            let table = match old.next().filter(|old| old.table.usage == usage && old.table.is_readable()) {
                 Some(old) => old.table,
                 None => WatchedTable::open(usage, catalog)?,
             };
@@ -124,13 +124,13 @@ impl Documents {
         let changed = &event.map.table;
         for name in self.concerned.get(changed).into_iter().flatten() {
             let Some((watched, table)) = self.watched.get_mut(name).zip(tables.get_mut(name)) else { continue };
-            let mut may_cascade_anew = false;
+            let mut is_surprised = false;
             for part in &mut watched.parts {
                 if part.table.usage.table == *changed {
-                    let known = part.table.cascades().len();
-                    let decoding = part.table.decoding(context, &event.map, !table.awaits_copy())?;
+                    let may_ask = !table.awaits_copy();
+                    let decoding = part.table.decoding(context, &event.map, may_ask)?;
+                    is_surprised |= may_ask && decoding.is_none();
                     list(context, table, &part.route, decoding, event)?;
-                    may_cascade_anew |= part.table.cascades().len() != known;
                 }
                 let from_here = part.foreign_cascades.iter().filter(|cascade| cascade.parent == *changed);
                 if let Some(cascade) = from_here.clone().next().filter(|_| event.change != Operation::Insert)
@@ -139,7 +139,8 @@ impl Documents {
                     cascades::copy(context, table, cascade, &part.table.usage.table);
                 }
             }
-            if may_cascade_anew {
+            if is_surprised {
+                tables.refresh(context, name, false)?;
                 tables.note_reshaped(name);
             }
         }
@@ -216,9 +217,12 @@ pub fn note_own_rows(
     let (top, mut listed) = (&document.parts[0].definition, Vec::new());
     let mut is_complete = false;
     if let Some((plan, definition)) = plan.as_ref().zip(table.definition()) {
-        let used = top.schema.columns.iter().map(|column| definition.schema.position(&column.name));
-        let used = used.collect::<Option<_>>().filter(|_| dependence == SessionSettings::default());
-        let (route, decoding) = (Route::of_key(definition.key_names()), Decoding { map, plan, definition, used });
+        // The document has its columns in the table's order.
+        let mut own = definition.schema.columns.iter().enumerate();
+        let used = top.schema.columns.iter().map(|used| Some(own.find(|(_, column)| column.name == used.name)?.0));
+        let used = used.collect::<Option<Vec<_>>>().filter(|_| dependence == SessionSettings::default());
+        let (route, decoding) =
+            (Route::of_key(definition.key_names()), Decoding { map, plan, definition, used: used.as_deref() });
         is_complete = route.follow(&decoding, event, |_, key| listed.push(key.to_owned()))?;
     }
     if let Some(since) = change_time(context, table) {

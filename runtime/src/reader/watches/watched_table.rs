@@ -39,6 +39,8 @@ pub struct WatchedTable {
     /// The settings that the used columns may depend on.
     dependence: SessionSettings,
     last_map: Option<(Arc<RawMap>, TableMap, Option<RowPlan>)>,
+    /// Where the key and the used columns are in the definition.
+    used: Vec<usize>,
 }
 
 /// How to read the rows of one event.
@@ -48,12 +50,12 @@ pub struct Decoding<'a> {
     pub definition: &'a Definition,
     /// The columns whose change matters. `None` if any update does: the writer may see no change in a virtual column
     /// where a default session does.
-    pub used: Option<Vec<usize>>,
+    pub used: Option<&'a [usize]>,
 }
 
 impl Decoding<'_> {
     pub fn is_idle_update(&self, change: Operation, row: &RowCursor<'_>) -> bool {
-        self.used.as_ref().is_some_and(|used| keeps(used, change, row))
+        self.used.is_some_and(|used| keeps(used, change, row))
     }
 }
 
@@ -65,8 +67,8 @@ pub fn keeps(columns: &[usize], change: Operation, row: &RowCursor<'_>) -> bool 
 
 impl WatchedTable {
     pub fn open(usage: Usage, catalog: &mut dyn Definitions) -> Result<Self, Problem> {
-        let (definition, details, defined_at, dependence, last_map) = Default::default();
-        let mut table = Self { usage, definition, details, defined_at, dependence, last_map };
+        let (definition, details, defined_at, dependence, last_map, used) = Default::default();
+        let mut table = Self { usage, definition, details, defined_at, dependence, last_map, used };
         table.define(catalog).map(|()| table)
     }
 
@@ -77,6 +79,10 @@ impl WatchedTable {
         self.dependence = if takes_generated { catalog.dependence(table)? } else { SessionSettings::default() };
         self.definition = if let Found::Readable(definition) = found { Some(definition) } else { None };
         (self.details, self.defined_at, self.last_map) = (details, Some(head.file), None);
+        let positions = |Definition { schema, .. }: &Definition| {
+            key.iter().chain(columns).filter_map(|name| schema.position(name)).collect()
+        };
+        self.used = self.definition.as_ref().map(positions).unwrap_or_default();
         Ok(())
     }
 
@@ -84,13 +90,13 @@ impl WatchedTable {
         self.definition.as_ref().map_or(&[], |definition| &definition.cascades)
     }
 
-    fn positions(&self, definition: &Definition) -> Vec<usize> {
-        self.usage.columns.iter().filter_map(|name| definition.schema.position(name)).collect()
+    pub fn is_readable(&self) -> bool {
+        self.definition.is_some()
     }
 
     /// With only the used columns.
     fn narrowed(&self) -> Option<Definition> {
-        self.definition.as_ref().map(|definition| definition.narrowed(&self.positions(definition)))
+        self.definition.as_ref().map(|definition| definition.narrowed(&self.used))
     }
 
     /// Whether the statement that ends there leaves those columns as they were, and their changes so far were understood.
@@ -122,7 +128,7 @@ impl WatchedTable {
         !may_rewrite && is_understood
     }
 
-    /// `None` if rows with this map can't be read. `may_ask` allows a new look at a table that could not be read.
+    /// `None` if rows with this map can't be read. `may_ask` allows a new look at its definition.
     pub fn decoding(
         &mut self,
         context: &mut ReaderContext<'_>,
@@ -144,11 +150,14 @@ impl WatchedTable {
             };
             self.last_map = Some((raw.clone(), map, plan));
         }
+        if may_ask && self.is_readable() && matches!(self.last_map, Some((.., None))) {
+            // It may have been altered with the binlog turned off.
+            return self.define(context.source.catalog()).map(|()| None);
+        }
         let (Some((_, map, Some(plan))), Some(definition)) = (&self.last_map, &self.definition) else {
             return Ok(None);
         };
-        let used = (self.dependence == SessionSettings::default())
-            .then(|| [self.positions(definition), definition.schema.key.clone()].concat());
+        let used = (self.dependence == SessionSettings::default()).then_some(&self.used[..]);
         Ok(Some(Decoding { map, plan, definition, used }))
     }
 

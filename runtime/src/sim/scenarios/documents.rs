@@ -119,6 +119,20 @@ fn a_backlog_takes_few_queries_outlasts_a_kill_and_shows_as_lag() {
 }
 
 #[test]
+fn a_document_that_is_too_large_for_its_job_is_read_alone_and_so_are_those_behind_it() {
+    let _simulation = scheduler::begin(1);
+    let run = &mut start(6);
+    run.database().has_large_documents = true;
+    let selects = run.database().selects;
+    let change = |database: &mut Database| {
+        (0..6).for_each(|id| write_order(database, id, id, 11));
+        (100..110).for_each(|id| write_order(database, id, 2, 0));
+    };
+    assert_eq!(cost(run, change), 6);
+    assert!((4..=12).contains(&(run.database().selects - selects)));
+}
+
+#[test]
 fn more_than_can_be_listed_costs_a_copy() {
     let _simulation = scheduler::begin(1);
     // The list holds about 30 keys, and a trace may find 12.
