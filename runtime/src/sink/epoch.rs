@@ -29,6 +29,8 @@ pub struct SinkEpoch {
     pub merged: bool,
     pub schema: Schema,
     pub layout: Layout,
+    /// Its targets are only kept current until a rebuild takes over.
+    pub(super) is_outgoing: bool,
     /// For a routed table, the template of its targets' names.
     pub(super) routed_name: Option<Vec<Piece>>,
     /// In a store that has them, the template of a row's id.
@@ -74,6 +76,7 @@ impl SinkEpoch {
             id,
             routing,
             layout,
+            is_outgoing: false,
             recorded: epoch.into(),
         }
     }
@@ -83,7 +86,8 @@ impl SinkEpoch {
         let Layout { skipped, exclude, mask, lenient, hash_key, deletes, .. } = self.layout.clone();
         let layout = Layout { exclude, mask, lenient, hash_key, deletes, ..outgoing.layout.clone() };
         let recorded = Epoch { layouts: [(sink.name.clone(), layout)].into(), ..(*self.recorded).clone() };
-        Some(Self::new(recorded, sink)).filter(|epoch| !skipped && epoch.target == outgoing.target)
+        Some(Self { is_outgoing: true, ..Self::new(recorded, sink) })
+            .filter(|epoch| !skipped && epoch.target == outgoing.target)
     }
 
     /// The entry of the sink's `tables` that the table follows.

@@ -109,3 +109,24 @@ fn only_a_new_index_that_nobody_has_decided_about_stops_guessing_fields() -> Res
     }
     Ok(())
 }
+
+#[test]
+fn json_that_has_been_text_is_cast_by_a_rebuild_while_the_old_index_stays_current() -> Result<()> {
+    let schema = r#"CREATE TABLE t (id INT PRIMARY KEY, j JSON); INSERT INTO t VALUES (1, '{"color": "red"}')"#;
+    let mut rig = search_rig(Engine::Elasticsearch, schema)?;
+    rig.set("/spec/tables/0/from", format!("{}.t", rig.db.name));
+    let mut pipeline = rig.run()?;
+    wait_found(&rig, "t", json!({"match": {"j": "red"}}), &[1])?;
+    rig.set("/spec/tables/0/columns/cast/j", "json");
+    Syncline::check_refuses(&rig.manifest, &["field j of index", "flattened", "index.revision"])?;
+
+    rig.set("/spec/sinks/0/elasticsearch/index/revision", 1);
+    rig.roll(&mut pipeline)?;
+    let swap = wait_approval(&pipeline, SEARCH, "delete index")?.id;
+    rig.db.execute(r#"INSERT INTO t VALUES (2, '{"color": "red"}')"#)?;
+    wait_found(&rig, "t", json!({"match": {"j": "red"}}), &[1, 2])?;
+    rig.set("/spec/approvals", vec![swap]);
+    rig.roll(&mut pipeline)?;
+    wait_found(&rig, "t", json!({"term": {"j.color": "red"}}), &[1, 2])?;
+    wait_verified(&rig, &pipeline)
+}

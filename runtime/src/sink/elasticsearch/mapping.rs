@@ -76,7 +76,8 @@ impl Surveyor<'_> {
                 continue;
             };
             // It was made before the cast, and would take the rows and then find nothing in them.
-            if *kind == ColumnKind::JsonValue && chosen.is_none() && *field == json!({"type": "text"}) {
+            let is_outdated = *kind == ColumnKind::JsonValue && chosen.is_none() && *field == json!({"type": "text"});
+            if is_outdated && !epoch.is_outgoing {
                 self.refuse_type(&path, field, &usual);
             } else {
                 self.judge(&path, kind, field, &usual, parent.is_empty() && epoch.places_rows_by(position));
