@@ -1,5 +1,7 @@
 //! Rows with their children. What a document should hold is worked out by MySQL, in SQL.
 
+mod refusals;
+
 use std::{
     sync::atomic::{AtomicBool, Ordering},
     thread,
@@ -10,7 +12,6 @@ use mysql::prelude::Queryable;
 use serde_json::{Value, json};
 use syncline_tests::*;
 
-const SECRET: &str = "555-0100";
 const SHOP: &str = "
     CREATE TABLE city (id INT PRIMARY KEY, name TEXT);
     CREATE TABLE user (id INT PRIMARY KEY, name TEXT, city_id INT, KEY (city_id));
@@ -72,12 +73,6 @@ fn wait_for_item_ids(capture: &Capture, orders: &str) -> Result<()> {
     let items = array("'id', id", "item WHERE order_id = t.id", "id");
     let members = format!("'id', id, 'user_id', user_id, 'total', total, 'items', CAST({items} AS JSON)");
     wait_for_documents(capture, &members, orders)
-}
-
-fn ensure_nothing_leaked(capture: &Capture) -> Result<()> {
-    let records = capture.topic.records()?;
-    ensure!(records.iter().all(|record| !record.value.contains(SECRET)), "a hidden value is in the topic");
-    Ok(())
 }
 
 #[test]
@@ -151,6 +146,24 @@ fn a_lookup_matches_on_an_earlier_lookups_column_in_a_table_without_children() -
         database.execute(change)?;
         let orders = "t LEFT JOIN user u ON u.id = user_id LEFT JOIN city c ON c.id = city_id";
         wait_for_documents(&capture, "'id', t.id, 'user_id', user_id, 'buyer', u.name, 'city', c.name", orders)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_lookup_with_a_source_completes_a_document_from_the_cache() -> Result<()> {
+    let database = database(SHOP)?;
+    let mut entry = with_items(json!({"columns": {"include": ["id"]}}));
+    entry["lookups"] = json!([{"from": "DB.user", "source": Manifest::SOURCE, "match": {"user_id": "id"}, "columns": {"name": "buyer"}}]);
+    entry["columns"] = json!({"exclude": ["total"]});
+    let capture = Capture::copied(&database, manifest(&database, json!([entry]))?)?;
+    let items = array("'id', item.id", "item WHERE order_id = t.id", "item.id");
+    let members = format!("'id', t.id, 'user_id', user_id, 'buyer', name, 'items', CAST({items} AS JSON)");
+    for change in
+        ["DO 0", "UPDATE user SET name = 'Al' WHERE id = 1", "UPDATE t SET user_id = 3; DELETE FROM item WHERE id = 4"]
+    {
+        database.execute(change)?;
+        wait_for_documents(&capture, &members, "t LEFT JOIN user ON user.id = user_id")?;
     }
     Ok(())
 }
@@ -248,101 +261,48 @@ fn no_document_holds_half_of_a_transaction() -> Result<()> {
 }
 
 #[test]
-fn a_missing_index_is_refused_with_the_statement_that_adds_it() -> Result<()> {
-    let database = database(&format!("{SHOP}; ALTER TABLE item ALTER INDEX order_id INVISIBLE"))?;
-    let manifest = manifest(&database, json!([with_items(json!({"columns": {"include": ["id"]}}))]))?;
-    let statement = format!("ALTER TABLE `{}`.`item` ADD INDEX (`order_id`);", database.name);
-    Syncline::check_refuses(&manifest, &["children[0]", &statement])?;
-    let capture = Capture::start(&database, manifest)?;
-    assert!(capture.wait_for_problem("InvalidTransform")?.ends_with(&statement));
-    database.execute(&statement)?;
+fn a_parent_over_a_limit_is_held_and_the_others_flow() -> Result<()> {
+    let database = database(&format!(
+        "{SHOP}; ALTER TABLE item MODIFY phone LONGTEXT; INSERT INTO item (id, order_id, phone) VALUES (8, 2, ''), (9, 2, '')"
+    ))?;
+    // The filter makes the large column one that is read.
+    let entry = with_items(json!({"maxRows": 2, "filter": "row.phone != '-'", "columns": {"include": ["id"]}}));
+    let capture = Capture::copied(&database, manifest(&database, json!([entry]))?)?;
+    let message = capture.wait_for_problem("TransformFailed")?;
+    assert!(message.contains("more than 2 rows for `items`, which is its maxRows"), "{message}");
+    wait_for_item_ids(&capture, "t WHERE id != 1")?;
+
+    database.execute("DELETE FROM item WHERE id = 4")?;
+    wait_for_item_ids(&capture, "t")?;
+    capture.wait_for("the problem to end", |report| report.table_problems.is_empty())?;
+
+    database.execute(
+        "BEGIN; UPDATE item SET phone = REPEAT('x', 9 << 20) WHERE order_id = 2; UPDATE t SET total = 9; COMMIT",
+    )?;
+    assert!(capture.wait_for_problem("TransformFailed")?.contains("more than 16 MiB"));
+    wait_for_item_ids(&capture, "(SELECT id, user_id, IF(id = 2, 0, total) total FROM t) t")?;
+    database.execute("DELETE FROM item WHERE id = 8")?;
     wait_for_item_ids(&capture, "t")
 }
 
 #[test]
-fn check_covers_the_childrens_tables_privileges_and_lookups() -> Result<()> {
-    let database = database(SHOP)?;
-    let (name, product) =
-        (&database.name, json!({"from": "DB.product", "match": {"product_id": "id"}, "columns": {"name": "product"}}));
-    let manifest = manifest(&database, json!([with_items(json!({"lookups": [product]}))]))?;
-    Syncline::check(&manifest)?.ensure(0, &[&format!("{name}.item has no index on product_id")])?;
-    let misspelt = manifest.clone().set("/spec/tables/0/children/0/from", format!("{name}.items"));
-    Syncline::check_refuses(&misspelt, &[&format!("children[0]: source shop has no table {name}.items")])?;
-
-    database.execute(&format!(
-        "CREATE USER {name} IDENTIFIED BY 'for-one-test'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name};
-        GRANT SELECT ON t TO {name}"
-    ))?;
-    let limited = manifest
-        .set("/spec/sources/0/mysql/user", &**name)
-        .set_secret("/spec/sources/0/mysql/password", "for-one-test");
-    let refused = Syncline::check_refuses(&limited, &[&format!("GRANT SELECT ON `{name}`.`item`")]);
-    database.execute(&format!("DROP USER {name}")).and(refused.map(drop))
-}
-
-#[test]
-fn a_childs_rules_follow_its_columns_through_a_rename() -> Result<()> {
-    let database = database(&format!("{SHOP}; ALTER TABLE item ADD pin VARCHAR(9) DEFAULT '555-0100'"))?;
-    let columns = json!({"exclude": ["pin", "order_id", "product_id", "price"], "mask": {"phone": "Redact"}});
-    let capture = Capture::copied(&database, manifest(&database, json!([with_items(json!({"columns": columns}))]))?)?;
-    let wait_for_masked = |columns: &[&str]| {
-        let masked = columns.iter().map(|column| format!(", '{column}', IF({column} IS NULL, NULL, '***')"));
-        let items = array(&format!("'id', id{}", String::from_iter(masked)), "item WHERE order_id = t.id", "id");
-        let members = format!("'id', id, 'user_id', user_id, 'total', total, 'items', CAST({items} AS JSON)");
-        wait_for_documents(&capture, &members, "t")
+fn a_document_that_moves_to_another_month_leaves_no_copy_behind() -> Result<()> {
+    let database = database(&format!("{SHOP}; ALTER TABLE t ADD day DATE DEFAULT '2025-01-31'"))?;
+    let (search, routed) = (Search::opensearch()?, json!([{"from": "*.t", "to": "{_target}_{day:%Y%m}"}]));
+    let manifest = manifest(&database, json!([with_items(json!({}))]))?.search_sink("search", search);
+    let manifest = manifest.set("/spec/sinks/0/tables", routed);
+    let _pipeline = Syncline::run(&manifest)?;
+    let wait_for_month = |month: &str, count: usize| {
+        wait_until(PATIENCE, month, || {
+            let found = search.index(&format!("{}_{month}", manifest.target("t"))).count()?;
+            ensure!(found == count, "it has {found} documents");
+            Ok(())
+        })
     };
-    wait_for_masked(&["phone"])?;
-    // The old names are there again, so no rule is left without a column.
-    database.execute(
-        "ALTER TABLE item RENAME COLUMN phone TO mobile, RENAME COLUMN pin TO old_pin, ADD phone TEXT, ADD pin TEXT",
-    )?;
-    wait_for_masked(&["mobile", "phone"])?;
-    ensure_nothing_leaked(&capture)
-}
-
-#[test]
-fn a_child_does_not_give_away_what_another_rule_hides() -> Result<()> {
-    let database =
-        database(&format!("{SHOP}; CREATE TABLE made LIKE item; ALTER TABLE made ADD digits TEXT AS (TRIM(phone))"))?;
-    let own = |columns: Value| json!({"from": "DB.item", "columns": columns});
-    let (shown, masked) = (with_items(json!({})), json!({"mask": {"phone": "Redact"}}));
-    let looked_up =
-        json!({"lookups": [{"from": "DB.product", "match": {"product_id": "id"}, "columns": {"name": "product"}}]});
-    for (entries, text) in [
-        (
-            json!([shown, own(json!({"include": ["order_id", "product_id", "price"]}))]),
-            "its column items.phone, which is taken from",
-        ),
-        (json!([shown, own(json!({"exclude": ["phoen"]}))]), "held back with its child"),
-        (json!([shown, {"from": "DB.ite*", "columns": {"exclude": ["phoen"]}}]), "held back with its child"),
-        (json!([with_items(json!({"columns": {"exclude": ["phoen"]}}))]), "there is no column phoen"),
-        (json!([with_items(json!({"from": "DB.made", "columns": masked}))]), "generated from the hidden column phone"),
-        (
-            json!([with_items(looked_up), {"from": "DB.product", "columns": {"exclude": ["name"]}}]),
-            "looked up from the hidden",
-        ),
-    ] {
-        Syncline::check_refuses(&manifest(&database, entries)?, &[text])?;
-    }
-    let of_sink = manifest(&database, json!([shown]))?.search_sink("search", Search::opensearch()?).set(
-        "/spec/sinks/0/tables",
-        json!([{"from": format!("{}.item", database.name), "columns": masked}, {"from": format!("{}.t", database.name)}]),
-    );
-    Syncline::check_refuses(&of_sink, &["would show in sink search its column items.phone"])?;
-    Syncline::check(&manifest(&database, json!([with_items(json!({"columns": masked})), own(masked.clone())]))?)?
-        .ensure(0, &[])?;
-
-    let mut capture = Capture::start(&database, manifest(&database, json!([shown, own(masked)]))?)?;
-    let message = capture.wait_for_problem("HidingInDoubt")?;
-    database.execute("UPDATE item SET price = price + 1; UPDATE t SET total = 1")?;
-    capture.wait_for_checkpoint()?;
-    ensure_nothing_leaked(&capture)?;
-    let approved = capture.manifest.clone().set("/spec/approvals", json!([message.rsplit(' ').next()]));
-    capture.reader.restart_with(&approved)?;
-    wait_until(PATIENCE, "the approved column", || {
-        ensure!(capture.records("t")?.iter().any(|record| record.value.contains(SECRET)), "no document has it");
-        Ok(())
-    })
+    wait_for_month("202501", 5)?;
+    database.execute("UPDATE t SET day = '2025-02-01' WHERE id < 3; DELETE FROM t WHERE id = 3")?;
+    wait_for_month("202502", 2)?;
+    wait_for_month("202501", 2)
 }
 
 #[test]

@@ -6,6 +6,7 @@
 
 mod cache;
 mod cast;
+mod context;
 mod decimal;
 mod declared;
 mod digest;
@@ -19,7 +20,7 @@ mod matching;
 #[cfg(test)]
 mod tests;
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use syncline_crds::{Child, Table, same_column};
 
@@ -27,14 +28,13 @@ use self::{
     cast::Casts,
     document::{Level, Parts, Unpacker},
     expression::{Budget, Expression},
-    function::{Function, Signature},
+    function::Signature,
     join::Join,
 };
-pub use self::{digest::digest, fault::Fault, lookup::LookupTables};
+pub use self::{context::TransformContext, digest::digest, fault::Fault};
 use crate::{
     config::Config,
     model::{ColumnKind, Definition, Document, MAX_CHILDREN_BYTES, Origin, Schema, TOO_LARGE, TOO_MANY_ROWS},
-    ports::Lookups,
     record::{HashKey, Projection, check_hidden, json},
     state::Shape,
 };
@@ -43,31 +43,6 @@ use crate::{
 const MAX_COLUMNS: usize = 4096;
 /// How many rows are searched for lookup keys to fill a batch.
 pub const ROWS_AHEAD: usize = 4000;
-
-/// What the transforms of one source's tables share.
-pub struct TransformContext {
-    pub lookups: LookupTables,
-    /// By the module's digest.
-    functions: HashMap<String, Function>,
-    /// The key and the matches of the row in hand, kept here to spare each row their allocation.
-    key: Vec<u8>,
-    matches: Vec<cache::Match>,
-}
-
-impl TransformContext {
-    pub fn new(sources: Box<dyn Lookups>) -> Self {
-        Self { lookups: LookupTables::new(sources), functions: HashMap::new(), key: Vec::new(), matches: Vec::new() }
-    }
-
-    /// Gives the module's digest.
-    fn load(&mut self, module: &[u8]) -> Result<String, String> {
-        let digest = digest::of_bytes(module);
-        if !self.functions.contains_key(&digest) {
-            self.functions.insert(digest.clone(), Function::load(module)?);
-        }
-        Ok(digest)
-    }
-}
 
 /// What the records have of one of the source's columns, and under which name.
 pub enum Publication {

@@ -7,6 +7,7 @@ use super::*;
 use crate::{
     config::Manifest,
     model::{Column, Definition, Found, GtidSet, Origin, Schema, TableName},
+    ports::Lookups,
     record::Chunk,
     state::watch_id,
     telemetry::Shared,

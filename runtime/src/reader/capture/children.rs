@@ -14,7 +14,7 @@ use super::{
     Capture, Fitted, ShapingError,
     derived::{self, Exposure},
     hiding,
-    naming::{Names, Naming, added_columns, published_name},
+    naming::{Naming, added_columns, published_name},
 };
 use crate::{
     model::{Details, Found, Schema, TableName, lower},
@@ -90,9 +90,15 @@ impl<D: FnMut(&TableName) -> Result<Option<ChildTable>, Problem>> Fitting<'_, D>
         })?;
 
         let (rules, lists) = (&child.columns, capture.0.table_lists());
+        // A table may be excluded from a wildcard only so that it is not captured by itself.
+        let is_excluding =
+            |entry: &&Table| own.is_none() && entry.pattern().matches(capture.1, &table.database, &table.table);
+        let excluding = Vec::from_iter(capture.0.tables.iter().filter(is_excluding));
+        let names_of = |column: &str| naming.present.get(column).into_iter().flatten();
         let is_asked_for = |column: &str| rules.include.iter().any(|name| lower(name) == column);
-        for (column, names) in naming.present.iter().filter(|(column, _)| !rules.hides(column)) {
-            let inputs = details.inputs().filter(|(generated, _)| generated == column && !is_asked_for(column));
+        for column in naming.present.keys().filter(|column| !rules.hides(column)) {
+            let inputs =
+                details.inputs().filter(|(generated, _)| *generated == column.as_str() && !is_asked_for(column));
             let origins = Vec::from_iter([column.as_str()].into_iter().chain(inputs.map(|(_, input)| input)));
             let mut expose = |sink: Option<&String>, hidden: &str| {
                 let origin = format!("taken from the hidden column {hidden} of {table}");
@@ -103,16 +109,14 @@ impl<D: FnMut(&TableName) -> Result<Option<ChildTable>, Problem>> Fitting<'_, D>
                 own.as_ref().is_some_and(|own| {
                     derived::hides_by_name(own, origin)
                         || (own.columns.drops(origin) && !naming.key.contains(**origin) && !is_asked_for(origin))
-                })
+                }) || excluding.iter().any(|entry| names_of(origin).any(|name| derived::hides_by_name(entry, name)))
             };
             origins.iter().filter(is_hidden).for_each(|hidden| expose(None, hidden));
             for (list, sink) in lists.iter().filter_map(|list| Some((list, &list.sink?.name))) {
                 let Some(index) = capture.position(list, &table).filter(|_| sinks.contains(&sink)) else { continue };
                 let is_hidden = |origin: &&&str| {
-                    let names: &Names = naming.present.get(**origin).unwrap_or(names);
                     let published = own.iter().map(|own| published_name(own, origin));
-                    names
-                        .iter()
+                    names_of(origin)
                         .cloned()
                         .chain(published)
                         .any(|name| derived::hides_by_name(&list.entries[index], &name))
