@@ -5,6 +5,7 @@
 mod documents;
 mod joins;
 mod key_value;
+mod links;
 mod read;
 mod rows;
 mod select;

@@ -5,9 +5,8 @@ use std::time::Duration;
 use mysql::{Conn, prelude::Queryable};
 
 use super::{
-    Selector, documents,
+    Selector, documents, links,
     rows::{ReadFailure, bounds, for_each_row, render_row, uncommitted},
-    trace,
     virtual_columns::{self, Overrides},
     visibility,
 };
@@ -114,7 +113,7 @@ impl Reading<'_> {
 
     fn read_where(&mut self, condition: &str) -> Result<Chunk, ReadFailure> {
         let selector = self.selector;
-        self.await_visible(|connection| trace::await_row_locks(connection, selector, condition))?;
+        self.await_visible(|connection| links::await_row_locks(connection, selector, condition))?;
         // Room that is never written to costs nothing, and growing would copy the rows.
         self.read_into(Chunk::with_capacity(2 * Chunk::BYTES), condition)
     }

@@ -5,6 +5,8 @@
 //!
 //! Work that may be slow stops now and then for [`Sequencer::keep_up`], so that no transaction or report grows old.
 
+mod items;
+
 use std::time::{Duration, Instant};
 
 use syncline_crds::report::{Problem, Reason};
@@ -21,24 +23,17 @@ use super::{
     opening,
     pruning::Pruner,
     queue::{Event, Queue},
-    render::{EventInHand, Renderer},
+    render::Renderer,
     reporter::Reporter,
     requests::Requests,
-    tables::{
-        CapturedTable, Tables, ddl, manifest, mapping,
-        statements::{self, Statements},
-    },
+    tables::{CapturedTable, Tables, manifest, statements::Statements},
     upstream::Upstream,
-    watches::{Cascades, Documents, Watches, cascades, documents},
+    watches::{Cascades, Documents, Watches, cascades},
 };
 use crate::{
     host,
-    model::{SessionSettings, TableName},
-    mysql::{
-        Job, JobOutcome,
-        binlog::{plan::RowPlan, rows::RowsEvent, transactions::Item},
-        ddl::{Effect, NamedTables},
-    },
+    model::TableName,
+    mysql::{Job, JobOutcome},
     ports::Lookups,
     state::{CopyTask, LookupChange},
     telemetry::liveness,
@@ -197,116 +192,6 @@ impl<'a> Sequencer<'a> {
         Ok(())
     }
 
-    fn take_item(&mut self, item: Item, later: &[Event]) -> Result<(), Problem> {
-        let cursor = &mut self.context.cursor;
-        match item {
-            Item::Begin { opening, start } => {
-                let offset = self.context.source.facts().clock_offset_micros;
-                self.reporter.note_current(opening.committed_micros.saturating_add_signed(offset));
-                cursor.begin(opening, start);
-            }
-            Item::Rows(rows, doubted) => self.take_rows(&rows, doubted, later)?,
-            Item::Ddl { effects, end } => {
-                cursor.last_ddl = Some(end);
-                self.take_ddl(&effects)?;
-                self.keep_up()?;
-            }
-            Item::Unlogged { databases, named, cause } => {
-                let unlogged = self.narrow(databases.map_or(Unlogged::Anywhere, Unlogged::InDatabases), named)?;
-                self.take_unlogged(&unlogged, cause)?;
-            }
-            Item::Prepared { xid, undecided } => drop(cursor.checkpoint.undecided.insert(xid, undecided)),
-            Item::Decided { xid } => drop(cursor.checkpoint.undecided.remove(&xid)),
-            Item::Commit { end } => cursor.end(end),
-            Item::Progress { at, file_created, is_heartbeat } => {
-                if is_heartbeat {
-                    self.reporter.note_current(host::now_micros());
-                }
-                cursor.advance(at, file_created);
-            }
-        }
-        Ok(())
-    }
-
-    fn take_ddl(&mut self, effects: &[Effect]) -> Result<(), Problem> {
-        self.documents.follow_shapes(&mut self.context, &mut self.tables)?;
-        let is_followed = |name| {
-            self.context.capture.entry(name).is_some() || self.cascades.has_parent(name) || self.documents.follows(name)
-        };
-        // Reading ahead may take longer than a Kafka transaction can stay open.
-        self.commit_if(effects.iter().any(|effect| effect.table().is_none_or(is_followed)))?;
-        for effect in effects {
-            self.watches.note_ddl(&mut self.context, effect)?;
-            ddl::apply(&mut self.context, &mut self.tables, effect)?;
-            self.documents.note_ddl(&mut self.context, &mut self.tables, effect)?;
-            for child in self.cascades.children_touched_by(effect) {
-                self.tables.refresh(&mut self.context, &child, false)?;
-                self.cascades.update(&self.tables, Some(&child));
-            }
-            self.cascades.update(&self.tables, effect.table());
-        }
-        Ok(())
-    }
-
-    fn narrow(&mut self, bound: Unlogged, named: Option<NamedTables>) -> Result<Unlogged, Problem> {
-        let Some(named) = named else { return Ok(bound) };
-        if self.statements.must_ask(&self.context, &self.tables, &bound, &named) {
-            self.commit()?;
-            self.statements.ask(&mut self.context, &named)?;
-        }
-        Ok(self.statements.narrow(&self.tables, bound, &named))
-    }
-
-    fn take_unlogged(&mut self, unlogged: &Unlogged, cause: &str) -> Result<(), Problem> {
-        self.watches.note_unlogged(unlogged);
-        statements::recopy(&self.context, &mut self.tables, unlogged, cause);
-        self.documents.follow_shapes(&mut self.context, &mut self.tables)?;
-        self.documents.note_unlogged(&self.context, &mut self.tables, unlogged, cause);
-        Ok(())
-    }
-
-    fn take_rows(&mut self, event: &RowsEvent, doubted: SessionSettings, later: &[Event]) -> Result<(), Problem> {
-        let name = &event.map.table;
-        self.cascades.follow(&self.context, &mut self.tables, event)?;
-        self.watches.note_rows(&mut self.context, event)?;
-        self.documents.note_rows(&mut self.context, &mut self.tables, event)?;
-        if !self.tables.contains_key(name) {
-            if self.tables.ignores(self.context.capture, name) {
-                return Ok(());
-            }
-            // One that the catalog did not list: since dropped, or hidden from the user.
-            self.commit()?;
-            self.tables.capture(
-                &mut self.context,
-                name,
-                Some(CopyTask::for_all(Reason::Snapshot).because("it is newly captured")),
-            )?;
-            self.cascades.update(&self.tables, Some(name));
-        }
-        let mapping = mapping::of_rows(&mut self.context, &mut self.tables, &event.map)?;
-        let dependence = match mapping.as_ref().and_then(|mapping| mapping.plan.as_ref()) {
-            Some(plan) => self.dependence(name, plan)?,
-            None => SessionSettings::default(),
-        };
-        self.commit_if(self.context.publisher.must_commit_before_rows())?;
-        let Some(mapping) = mapping else {
-            self.tables.get_mut(name).map(|table| {
-                table.ensure_copy(Reason::RowsNotInBinlog, "changes were passed over while it could not be read")
-            });
-            return Ok(());
-        };
-        if self.tables.get(name).is_some_and(|table| table.document().is_some()) {
-            let table = self.tables.get_mut(name).expect("it was just found");
-            return documents::note_own_rows(&self.context, table, event, &mapping, dependence);
-        }
-        let mut in_hand =
-            EventInHand { event, mapping: &mapping, doubted: dependence.among(doubted), later, rows_done: 0 };
-        self.write_in_turns(name, None, |renderer, context, transforms, table, until| {
-            renderer.write(context, transforms, table, &mut in_hand, until)
-        })
-        .map(drop)
-    }
-
     /// Calls `write` until it has finished, or a fault has stopped the table. False if `turn_end` has come first.
     fn write_in_turns(
         &mut self,
@@ -345,16 +230,6 @@ impl<'a> Sequencer<'a> {
         liveness::beat();
         self.commit_if(self.is_transaction_old())?;
         if host::now() >= self.next_report { self.report() } else { Ok(()) }
-    }
-
-    /// What the table's virtual columns depend on.
-    fn dependence(&mut self, name: &TableName, plan: &RowPlan) -> Result<SessionSettings, Problem> {
-        if let Some(known) = plan.dependence.get() {
-            return Ok(*known);
-        }
-        // A far-away server may be asked about many tables in a row.
-        self.keep_up()?;
-        self.context.source.catalog().dependence(name).map(|found| *plan.dependence.get_or_init(|| found))
     }
 
     fn look_upstream(&mut self) -> Result<(), Problem> {
