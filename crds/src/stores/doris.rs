@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{
     Store, StoreLayout,
-    rules::{http_url, over_http},
+    rules::{fallback_urls, http_url, uses},
 };
 use crate::{
     SecretRef, Tls,
     defaults::is_default,
-    rules::{Check, Rules, holds, keys, matches, regex, time_zone},
+    rules::{Check, Rules, client_certificate, holds, keys, matches, regex, time_zone},
     units::zone_for_layout,
 };
 
@@ -22,6 +22,18 @@ use crate::{
 pub struct Doris {
     /// A frontend's HTTP address.
     pub url: String,
+    /// More frontends, each like `url`. When one fails, loads and SQL move on to the next.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_urls: Vec<String>,
+    /// The frontends' MySQL port, which takes all SQL. The default is 9030.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query_port: Option<u16>,
+    /// The host of `queryPort`, if that is not the one in `url`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query_host: Option<String>,
+    /// Whether SQL is sent over TLS, with the settings in `tls`. By default it is if `url` starts with `https`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query_tls: Option<bool>,
     /// A backend's HTTP address, for when the one that the frontend redirects to can't be reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend_url: Option<String>,
@@ -40,12 +52,25 @@ pub struct Doris {
     /// What each load's label starts with. The default is `syncline`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label_prefix: Option<String>,
+    /// Has Doris join the loads of all loaders into one commit every 50 ms, so that rows need not wait for a batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group_commit: bool,
+    /// How loads are compressed, for the versions of Doris that take that. The default is `Gzip`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compression: LoadCompression,
     /// Further Stream Load headers. Those that decide what is stored are refused.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
     /// How tables are created, unless an entry of `tables` says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub table: DorisTable,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum LoadCompression {
+    #[default]
+    Gzip,
+    None,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -121,7 +146,28 @@ impl Store for Doris {
 
 impl Doris {
     pub(crate) fn rules() -> Rules {
+        let uses_tls = "self.url.startsWith('https') || has(self.queryTls) && self.queryTls || !has(self.tls) || \
+                        !has(self.tls.ca) && !has(self.tls.cert)";
         let own = [
+            (
+                "sinks[].doris",
+                holds(
+                    Some(uses_tls),
+                    |doris| uses(doris, "https") || doris["queryTls"] == true || keys(&doris["tls"]).next().is_none(),
+                    "tls has no effect on an http:// url: use https://, or set queryTls",
+                ),
+            ),
+            ("sinks[].doris.tls", client_certificate()),
+            ("sinks[].doris.url", http_url()),
+            ("sinks[].doris.queryPort", Check::Range(1, 65_535)),
+            ("sinks[].doris.queryHost", Check::Length(1, 253)),
+            (
+                "sinks[].doris.queryHost",
+                matches(
+                    r"^([-_.A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])$",
+                    "write a host with no scheme or port, and an IPv6 address in brackets",
+                ),
+            ),
             ("*.backendUrl", Check::Length(1, 2048)),
             ("*.backendUrl", http_url()),
             ("sinks[].doris.timeZone", time_zone()),
@@ -134,7 +180,8 @@ impl Doris {
                     None,
                     |headers| !keys(headers).any(is_own_header),
                     "remove the headers that decide what a load stores or when it counts, such as columns, format, label, \
-                 strict_mode, max_filter_ratio, where and group_commit: rows could be lost",
+                 strict_mode, max_filter_ratio, where and group_commit: rows could be lost. Group commit and \
+                 compression have their own fields",
                 ),
             ),
             ("*.table.buckets", Check::Range(1, 1024)),
@@ -159,7 +206,7 @@ impl Doris {
                 ),
             ),
         ];
-        own.into_iter().chain(over_http("doris")).collect()
+        own.into_iter().chain(fallback_urls("doris")).collect()
     }
 }
 

@@ -2,10 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Cursor, Dates, Failure, ORIGIN, Search, Stored, Target, VERSION, Wanted};
 use crate::record::json;
+
+/// What a page of rows should come to.
+pub const PAGE_BYTES: usize = 8 << 20;
+/// Nothing is known yet of how wide the rows are.
+const ROWS_IN_FIRST_PAGE: usize = 100;
+
+pub fn bytes_of(row: &Stored) -> usize {
+    row.values.iter().flatten().map(String::len).sum()
+}
+
+/// Whether these are sure to be all the rows that a query with this limit matches.
+pub fn is_whole(rows: &[Stored], limit: usize) -> bool {
+    rows.len() < limit && rows.iter().map(bytes_of).sum::<usize>() < PAGE_BYTES
+}
 
 pub trait Sql {
     const ROWS_PER_PAGE: usize;
@@ -17,23 +31,36 @@ pub trait Sql {
         literal(text)
     }
 
+    /// It may leave out the rows after those that come to [`PAGE_BYTES`], if it has its own [`Self::select_versions`].
     async fn select(&self, target: &Target, condition: &str, ending: &str) -> Result<Vec<Stored>, Failure>;
+
+    /// Every row that matches, with at least its key and its version.
+    async fn select_versions(&self, target: &Target, condition: &str, ending: &str) -> Result<Vec<Stored>, Failure> {
+        self.select(target, condition, ending).await
+    }
 
     fn quoted_key(target: &Target) -> Vec<String> {
         target.stored_key().map(|index| Self::quote(&target.epoch.schema.columns[index].name)).collect()
     }
 
+    /// As literals.
+    fn key_of(target: &Target, row: &Stored) -> Vec<String> {
+        let text = |column: usize| row.values[column].as_deref().unwrap_or_default();
+        target.stored_key().map(|column| Self::key_literal(target, column, text(column))).collect()
+    }
+
     /// In order of the key. `all` is the condition for the first page.
     async fn next_page(&self, target: &Target, all: &str, cursor: &mut Cursor) -> Result<Vec<Stored>, Failure> {
-        let (key, last) = (Self::quoted_key(target), serde_json::from_value::<Vec<String>>(cursor.at.take()));
-        let condition = last.map_or_else(|_| all.into(), |last| after(&key, &last));
-        let ending = format!(" ORDER BY {} LIMIT {}", key.join(", "), Self::ROWS_PER_PAGE);
-        let page = self.select(target, &condition, &ending).await?;
-        let literals = |row: &Stored| {
-            let text = |column: usize| row.values[column].as_deref().unwrap_or_default();
-            target.stored_key().map(|column| Self::key_literal(target, column, text(column))).collect()
+        let key = Self::quoted_key(target);
+        let (condition, limit) = match serde_json::from_value::<(Vec<String>, usize)>(cursor.at.take()) {
+            Ok((last, limit)) => (compared(&key, &last, ">", ">"), limit),
+            Err(_) => (all.into(), ROWS_IN_FIRST_PAGE),
         };
-        (cursor.is_done, cursor.at) = (page.len() < Self::ROWS_PER_PAGE, page.last().map_or(Value::Null, literals));
+        let page = self.select(target, &condition, &format!(" ORDER BY {} LIMIT {limit}", key.join(", "))).await?;
+        let width = page.iter().map(bytes_of).sum::<usize>().checked_div(page.len()).unwrap_or(0);
+        let next_limit = (PAGE_BYTES / width.max(1)).clamp(1, Self::ROWS_PER_PAGE);
+        cursor.is_done = is_whole(&page, limit);
+        cursor.at = page.last().map_or(Value::Null, |last| json!([Self::key_of(target, last), next_limit]));
         Ok(page)
     }
 
@@ -49,14 +76,18 @@ pub trait Sql {
         wanted.iter().filter_map(key).collect()
     }
 
-    /// At least the rows with these keys. A list for each column stays flat, where a thousand ORs would nest too deeply.
-    async fn select_keys(&self, target: &Target, keys: &[Vec<String>]) -> Result<Vec<Stored>, Failure> {
+    /// Matches at least the rows with these keys. A list for each column stays flat, where a thousand ORs would nest too deeply.
+    fn among_keys(target: &Target, keys: &[Vec<String>]) -> String {
         let list = |(place, column): (usize, &String)| {
             let values: BTreeSet<_> = keys.iter().map(|key| key[place].as_str()).collect();
             format!("{column} IN ({})", Vec::from_iter(values).join(", "))
         };
         let columns = &Self::quoted_key(target)[..target.epoch.schema.key.len()];
-        self.select(target, &columns.iter().enumerate().map(list).collect::<Vec<_>>().join(" AND "), "").await
+        columns.iter().enumerate().map(list).collect::<Vec<_>>().join(" AND ")
+    }
+
+    async fn select_keys(&self, target: &Target, keys: &[Vec<String>]) -> Result<Vec<Stored>, Failure> {
+        self.select(target, &Self::among_keys(target, keys), "").await
     }
 
     async fn search(&self, target: &Target, search: &Search<'_>) -> Result<Vec<(u64, Vec<Value>)>, Failure> {
@@ -67,7 +98,8 @@ pub trait Sql {
             false => format!("{column} IN ({values})"),
         };
         let condition = format!("{matches} AND {VERSION} >= {from} AND {VERSION} < {to}");
-        let rows = self.select(target, &condition, &format!(" ORDER BY {VERSION} LIMIT {}", Search::LIMIT)).await?;
+        let rows =
+            self.select_versions(target, &condition, &format!(" ORDER BY {VERSION} LIMIT {}", Search::LIMIT)).await?;
         Ok(rows.iter().map(|row| row.version_and_key(target)).collect())
     }
 }
@@ -82,11 +114,13 @@ pub fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
-/// The rows that come after this one. Spelt out, since not every version uses an index to compare tuples.
-fn after(columns: &[String], last: &[String]) -> String {
+/// The rows on one side of a key, by one operator for its last column and another for those before. Spelt out, since
+/// not every version uses an index to compare tuples.
+pub fn compared(columns: &[String], key: &[String], operator: &str, last_operator: &str) -> String {
     let case = |place: usize| {
-        let equal = columns.iter().zip(last).take(place).map(|(column, value)| format!("{column} = {value} AND "));
-        format!("{}{} > {}", equal.collect::<String>(), columns[place], last[place])
+        let equal = columns.iter().zip(key).take(place).map(|(column, value)| format!("{column} = {value} AND "));
+        let operator = if place + 1 == key.len() { last_operator } else { operator };
+        format!("{}{} {operator} {}", equal.collect::<String>(), columns[place], key[place])
     };
-    format!("({})", (0..last.len()).map(case).collect::<Vec<_>>().join(" OR "))
+    format!("({})", (0..key.len()).map(case).collect::<Vec<_>>().join(" OR "))
 }

@@ -84,6 +84,11 @@ pub trait Targets: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The same for a target that is not there yet. Refuses one that `Prepare` could not create.
+    async fn review_missing(&self, _: &Target) -> Result<Vec<String>, Failure> {
+        Ok(Vec::new())
+    }
+
     /// How a target that exists differs from the manifest's options for it. With `applies`, it also changes what the
     /// store lets it change, and the store has the last word on that.
     async fn tune(&self, _: &Target, _applies: bool) -> Result<Tuning, Failure> {

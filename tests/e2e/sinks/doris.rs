@@ -7,7 +7,7 @@ use syncline_tests::*;
 
 use super::rig::*;
 
-fn doris_only(doris: &Doris, schema: &str) -> Result<Rig> {
+pub fn doris_only(doris: &Doris, schema: &str) -> Result<Rig> {
     let mut rig = Rig::with_doris(doris, schema)?;
     rig.keep_only(OLAP);
     rig.set("/spec/sinks/0/loader/retry/maxBackoff", "200ms");
@@ -15,7 +15,8 @@ fn doris_only(doris: &Doris, schema: &str) -> Result<Rig> {
 }
 
 #[test]
-fn a_load_that_may_have_failed_is_repeated_under_its_label_and_commits_once() -> Result<()> {
+fn a_load_that_may_have_failed_is_repeated_under_its_label_and_one_that_may_not_be_visible_under_another() -> Result<()>
+{
     let doris = DorisDouble::start()?;
     let rig = doris_only(&doris, &numbers("t", 1))?;
     let pipeline = rig.run()?;
@@ -45,9 +46,14 @@ fn a_load_that_may_have_failed_is_repeated_under_its_label_and_commits_once() ->
         compare(&SourceTable::read(&rig.db, "t")?, &rig.table("t"))?;
         let loads = &doris.loads()[before..];
         assert_eq!(doris.pending_faults(), 0);
-        assert_eq!(loads.iter().filter(|load| load.committed).count(), 1, "{fault:?}: {loads:?}");
-        assert_eq!(loads.iter().map(|load| &load.label).collect::<HashSet<_>>().len(), 1, "{fault:?}: {loads:?}");
-        assert!(fault != Fault::PublishTimeout || loads.len() == 1);
+        let commits_and_labels = match fault {
+            Fault::FailAfterCommit | Fault::PublishTimeout | Fault::DisconnectAfterCommit => (2, 2),
+            Fault::LabelExists("FINISHED") => (1, 2),
+            _ => (1, 1),
+        };
+        let labels: HashSet<_> = loads.iter().map(|load| &load.label).collect();
+        let commits = loads.iter().filter(|load| load.committed).count();
+        assert_eq!((commits, labels.len()), commits_and_labels, "{fault:?}: {loads:?}");
     }
     assert!(!pipeline.log().contains("TableStopped") && !pipeline.log().contains(DorisDouble::PASSWORD));
     Ok(())
@@ -66,12 +72,13 @@ fn a_load_that_outlasts_its_request_is_awaited_and_no_offset_moves_meanwhile() -
 
     doris.hold(true);
     rig.db.execute("UPDATE t SET n = 2")?;
-    assert!(wait_problem(&pipeline, OLAP, "SinkFailing")?.message.contains("state PREPARE"));
+    assert!(wait_problem(&pipeline, OLAP, "SinkFailing")?.message.contains("is still running"));
     assert_eq!((rig.committed(OLAP)?, metric(&pipeline, "syncline_loader_running", OLAP)?), (committed, 0.0));
     doris.hold(false);
     wait_equal(&rig.db, "t", &rig.table("t"))?;
     wait_healthy(&pipeline)?;
-    assert_eq!(doris.loads()[loads..].iter().filter(|load| load.committed).count(), 1);
+    // The load that was held, and one more that shows its rows to be visible.
+    assert_eq!(doris.loads()[loads..].iter().filter(|load| load.committed).count(), 2);
     Ok(())
 }
 
@@ -80,7 +87,8 @@ fn a_load_that_is_too_large_is_split() -> Result<()> {
     let doris = DorisDouble::start()?;
     doris.limit_body(Some(5000));
     doris.fail_next(Fault::TOO_MANY_SEGMENTS);
-    let rig = doris_only(&doris, &numbers("t", 1000))?;
+    let mut rig = doris_only(&doris, &numbers("t", 1000))?;
+    rig.set("/spec/sinks/0/doris/compression", "None");
     let pipeline = rig.run()?;
     wait_equal(&rig.db, "t", &rig.table("t"))?;
     assert!(doris.loads().iter().any(|load| load.bytes > 5000) && !pipeline.log().contains("TableStopped"));

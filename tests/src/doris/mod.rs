@@ -137,7 +137,7 @@ impl Doris {
 
     /// The fields of a sink that say how to reach this cluster, but for the password.
     fn sink_fields(&self) -> Value {
-        let mut fields = json!({"url": self.url, "user": self.user});
+        let mut fields = json!({"url": self.url, "queryPort": self.query_port, "user": self.user});
         if let Some(url) = &self.backend_url {
             fields["backendUrl"] = url.as_str().into();
         }

@@ -55,8 +55,11 @@ pub(super) async fn check_sink(
 
 async fn check_target(config: &Config, sink: &Sink, target: &Target) -> Result<Vec<String>, Failure> {
     Mapper::new(&sink.can, &target.epoch, &target.info, HashKey::of(config).ok()).map_err(Failure::Refused)?;
-    if target.epoch.is_routed() || sink.targets.inspect(target).await? == TargetStatus::Missing {
+    if target.epoch.is_routed() {
         return Ok(Vec::new());
     }
-    sink.targets.review(target).await
+    match sink.targets.inspect(target).await? {
+        TargetStatus::Missing => sink.targets.review_missing(target).await,
+        _ => sink.targets.review(target).await,
+    }
 }

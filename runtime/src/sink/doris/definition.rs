@@ -9,6 +9,7 @@ use super::{frontend::quote, types::DorisType};
 use crate::sink::{Failure, ORIGIN, Target, VERSION, sql::literal};
 
 pub const REMAKE: &str = "Drop the Doris table, so that it is made anew and filled again";
+pub const USUAL_REPLICAS: u8 = 3;
 
 #[derive(Clone, Debug)]
 pub struct DorisColumn {
@@ -18,15 +19,24 @@ pub struct DorisColumn {
     pub nullable: bool,
     /// Doris refuses a change of a column that does not repeat it.
     pub default: Option<String>,
+    /// A change of a column that does not repeat it erases it.
+    pub comment: String,
+    /// Doris fills it, and lets nothing about it change.
+    pub is_auto_increment: bool,
+}
+
+fn comment_clause(comment: &str) -> String {
+    if comment.is_empty() { String::new() } else { format!(" COMMENT {}", literal(comment)) }
 }
 
 impl DorisColumn {
-    fn definition(&self) -> String {
+    pub fn definition(&self) -> String {
         let default = match self.default.as_deref() {
             Some(now) if now.to_uppercase().starts_with("CURRENT_") => format!(" DEFAULT {now}"),
             default => default.map(|text| format!(" DEFAULT {}", literal(text))).unwrap_or_default(),
         };
-        format!("{} {} {}{default}", quote(&self.name), self.data_type, if self.nullable { "NULL" } else { "NOT NULL" })
+        let (null, comment) = (if self.nullable { "NULL" } else { "NOT NULL" }, comment_clause(&self.comment));
+        format!("{} {} {null}{default}{comment}", quote(&self.name), self.data_type)
     }
 }
 
@@ -39,6 +49,8 @@ pub fn wanted_columns(target: &Target, options: &DorisTable) -> Vec<DorisColumn>
         in_key,
         nullable: false,
         default: None,
+        comment: target.epoch.comments().columns.get(name).cloned().unwrap_or_default(),
+        is_auto_increment: false,
     };
     let column = |index: usize, in_key: bool| {
         let column = &schema.columns[index];
@@ -58,7 +70,13 @@ pub fn wanted_columns(target: &Target, options: &DorisTable) -> Vec<DorisColumn>
         .collect()
 }
 
-pub fn create_statement(table: &str, target: &Target, options: &DorisTable, replicas: u8) -> Result<String, Failure> {
+/// `replicas` is `None` where tables have none.
+pub fn create_statement(
+    table: &str,
+    target: &Target,
+    options: &DorisTable,
+    replicas: Option<u8>,
+) -> Result<String, Failure> {
     let (schema, mut columns) = (&target.epoch.schema, wanted_columns(target, options));
     columns.iter_mut().filter(|column| column.in_key).for_each(|column| column.data_type = column.data_type.as_key());
     let list = |names: Vec<String>| names.join(", ");
@@ -76,7 +94,7 @@ pub fn create_statement(table: &str, target: &Target, options: &DorisTable, repl
     };
     let mut properties = options.properties.clone();
     properties.entry("light_schema_change".into()).or_insert("true".into());
-    if !properties.contains_key("replication_allocation") {
+    if let Some(replicas) = replicas.filter(|_| !properties.contains_key("replication_allocation")) {
         properties.entry("replication_num".into()).or_insert(replicas.to_string());
     }
     properties.extend(
@@ -89,9 +107,10 @@ pub fn create_statement(table: &str, target: &Target, options: &DorisTable, repl
         list(columns.iter().map(DorisColumn::definition).collect()),
         options.buckets.map_or("AUTO".into(), |count| count.to_string()),
     );
+    let comment = comment_clause(&target.epoch.comments().table);
     Ok(format!(
-        "CREATE TABLE IF NOT EXISTS {table} ({columns}) UNIQUE KEY({key}) {partitioning}DISTRIBUTED BY HASH({key}) \
-         BUCKETS {buckets} PROPERTIES ({properties})"
+        "CREATE TABLE IF NOT EXISTS {table} ({columns}) UNIQUE KEY({key}){comment} {partitioning}DISTRIBUTED BY \
+         HASH({key}) BUCKETS {buckets} PROPERTIES ({properties})"
     ))
 }
 
@@ -126,6 +145,9 @@ pub fn changes(target: &Target, options: &DorisTable, existing: &[DorisColumn]) 
         };
         let widened = if old.in_key {
             old.data_type.holds_key(&column.data_type).then(|| old.data_type.clone())
+        } else if old.data_type == DorisType::String && old.default.is_some() {
+            // A JSON column can have no default, and no default can be taken away.
+            Some(DorisType::String)
         } else {
             old.data_type.widened_for(&column.data_type)
         };
@@ -136,6 +158,7 @@ pub fn changes(target: &Target, options: &DorisTable, existing: &[DorisColumn]) 
                 "column {name} of table {table} is {}, and Doris can't change it to {}",
                 old.data_type, column.data_type
             )),
+            Some(_) if old.is_auto_increment => {}
             Some(data_type) if !old.in_key && (data_type != old.data_type || (column.nullable && !old.nullable)) => {
                 changes
                     .push(format!("MODIFY COLUMN {}", DorisColumn { data_type, nullable: true, ..old }.definition()));
@@ -145,7 +168,8 @@ pub fn changes(target: &Target, options: &DorisTable, existing: &[DorisColumn]) 
     }
     let unfilled = existing
         .iter()
-        .filter(|column| !column.nullable && column.default.is_none() && find(&wanted, &column.name).is_none());
+        .filter(|column| !column.nullable && column.default.is_none() && !column.is_auto_increment)
+        .filter(|column| find(&wanted, &column.name).is_none());
     changes.extend(
         unfilled
             .map(|column| format!("MODIFY COLUMN {}", DorisColumn { nullable: true, ..column.clone() }.definition())),
@@ -186,7 +210,7 @@ pub fn check_model(table: &str, target: &Target, options: &DorisTable, created: 
         "table {name} {cause}, which Doris can't change. Set it aside, and it is made anew and filled: ALTER TABLE {table} \
          RENAME {}; Or make the new one yourself: {};",
         quote(&format!("{name}_old")),
-        create_statement(table, target, options, options.replicas.unwrap_or(3))?
+        create_statement(table, target, options, options.replicas.or(Some(USUAL_REPLICAS)))?
     )))
 }
 

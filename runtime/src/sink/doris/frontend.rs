@@ -1,44 +1,60 @@
-//! A frontend's HTTP API, SQL included. It answers HTTP 200 whatever happened.
+//! The frontends: SQL on their MySQL port, and HTTP for all that concerns loads.
 
-use std::collections::BTreeMap;
+use std::{collections::HashMap, time::Duration};
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::Value;
 use syncline_crds::report::{Problem, Reason};
+use tokio::time::Instant;
 use url::Url;
 
+use super::{
+    query_port::{QueryPort, SqlRow},
+    refusal::{lacks_privilege, login_refused, may_pass, refusal},
+};
 use crate::{
     config::Config,
-    record::json,
     sink::{
         Failure,
         http::{Answer, Http, address},
     },
+    telemetry::Shared,
 };
 
-/// Above the most columns that a MySQL table can have.
-pub const MAX_RESULT_ROWS: usize = 10_000;
-const ANSWERED: &str = "Doris answered";
-
-/// A row of a result: the text of each column that is not NULL.
-pub type SqlRow = BTreeMap<String, String>;
+const USUAL_HTTP_PORT: u16 = 8030;
+/// For how long DDL is tried again after an error that we do not know.
+const UNKNOWN_ERROR_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Frontend {
     pub http: Http,
+    pub query_port: QueryPort,
     pub database: String,
     user: String,
     password: Option<String>,
+    /// By statement, when such an error first came.
+    failing_since: Shared<HashMap<String, Instant>>,
+}
+
+#[derive(Deserialize)]
+pub struct Backends {
+    #[serde(rename = "total_backend_num")]
+    pub registered: usize,
+    #[serde(rename = "online_backend_num")]
+    pub alive: usize,
 }
 
 impl Frontend {
     pub fn new(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::Doris) -> Result<Self, Problem> {
         let password = spec.password.as_ref().map(|password| config.password(password)).transpose()?;
+        let http = Http::new(config, sink, "Doris", &spec.url, &spec.tls)?;
         Ok(Self {
-            http: Http::new(config, sink, "Doris", &spec.url, &spec.tls)?,
+            http: http.with_fallbacks(&spec.fallback_urls)?.usual_port(USUAL_HTTP_PORT),
+            query_port: QueryPort::new(config, sink, spec)?,
             database: spec.database.clone(),
             user: spec.user.clone(),
             password: password.map(str::to_owned),
+            failing_since: Shared::default(),
         })
     }
 
@@ -53,9 +69,10 @@ impl Frontend {
     /// Where a redirect leads, unless following it would send the password in the clear.
     pub fn redirect(&self, answer: &Answer) -> Result<Option<Url>, Problem> {
         match &answer.location {
-            Some(location) if self.http.base.scheme() == "https" && location.scheme() != "https" => {
+            Some(location) if self.http.endpoints.current().scheme() == "https" && location.scheme() != "https" => {
                 let message = format!(
-                    "Doris redirects from HTTPS to {}, which would expose the password. Set the sink's backendUrl",
+                    "Doris redirects from HTTPS to {}, which would expose the password. Put a TLS proxy before the \
+                     backends, and set the sink's backendUrl to it",
                     address(location)
                 );
                 Err(Problem::new(Reason::SinkTls, message))
@@ -64,20 +81,7 @@ impl Frontend {
         }
     }
 
-    /// Only the master frontend serves some calls, and the others redirect to it.
-    async fn call(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Answer, Failure> {
-        let send = |url| {
-            let request = self.request(method.clone(), url).header("X-Doris-Stream", "false");
-            self.http.send(body.into_iter().fold(request, RequestBuilder::json))
-        };
-        let mut answer = send(url).await?;
-        if let Some(master) = self.redirect(&answer)? {
-            answer = send(master).await?;
-        }
-        Ok(answer)
-    }
-
-    /// The `data` of a successful answer, in either of the two shapes that a frontend gives.
+    /// The `data` of a successful answer. A frontend gives HTTP 200 whatever happened, in either of two shapes.
     pub fn open(&self, answer: &Answer) -> Result<Value, Failure> {
         let mut reply: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
         let said = reply["data"].as_str().or(reply["msg"].as_str()).unwrap_or_default();
@@ -93,56 +97,51 @@ impl Frontend {
     }
 
     pub fn login_refused(&self) -> Problem {
-        let (address, user) = (address(&self.http.base), &self.user);
-        let message =
-            format!("Doris at {address} refused the login of user {user}. Check the sink's user and password");
-        Problem::new(Reason::SinkAuthentication, message)
+        login_refused(&self.http.address(), &self.user)
     }
 
-    pub async fn load_state(&self, label: &str) -> Result<Value, Failure> {
-        let mut url = self.http.url(&["api", &self.database, "get_load_state"]);
-        url.query_pairs_mut().append_pair("label", label);
-        self.open(&self.call(Method::GET, url, None).await?)
+    /// Of both ports. A proxy may pass on nothing but loads, so over HTTP any answer but an outage will do.
+    pub async fn ping(&self) -> Result<(), Problem> {
+        let Answer { status, .. } = self.http.send(self.http.request(Method::GET, self.health_url())).await?;
+        if matches!(status.as_u16(), 502..=504) {
+            return Err(self.http.unexpected(status));
+        }
+        self.query_port.ping().await
+    }
+
+    fn health_url(&self) -> Url {
+        self.http.url(&["api", "health"])
+    }
+
+    /// `None` if the frontend does not say. Unlike SHOW BACKENDS, this needs no privilege.
+    pub async fn backends(&self) -> Option<Backends> {
+        let answer = self.http.send(self.request(Method::GET, self.health_url())).await.ok()?;
+        serde_json::from_value(serde_json::from_slice::<Value>(&answer.body).ok()?.get_mut("data")?.take()).ok()
     }
 
     /// The statement must hold no row's values, since an error may quote it.
     pub async fn sql(&self, statement: &str) -> Result<Vec<SqlRow>, Failure> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct ResultSet {
-            meta: Vec<SqlField>,
-            /// A number keeps its own digits: read as a double, a DECIMAL would lose some.
-            data: Vec<Vec<Box<RawValue>>>,
-        }
-        #[derive(Deserialize)]
-        struct SqlReply {
-            data: ResultSet,
-        }
-        #[derive(Deserialize)]
-        struct SqlField {
-            name: String,
-        }
-        // The frontend first connects to this database, and ours may not exist yet.
-        let url = self.http.url(&["api", "query", "default_cluster", "information_schema"]);
-        let answer = self.call(Method::POST, url, Some(&json!({"stmt": statement, "limit": MAX_RESULT_ROWS}))).await?;
-        self.open(&answer)?;
-        let SqlReply { data: ResultSet { meta, data } } =
-            serde_json::from_slice(&answer.body).map_err(|_| self.http.unexpected(StatusCode::OK))?;
-        let cell = |(field, value): (&SqlField, &RawValue)| {
-            Some((field.name.clone(), json::text(value.get().as_bytes())?.into()))
-        };
-        Ok(data.iter().map(|row| meta.iter().zip(row.iter().map(AsRef::as_ref)).filter_map(cell).collect()).collect())
+        let mut rows = Vec::new();
+        self.query_port.run(statement, |row| rows.push(row)).await?;
+        Ok(rows)
     }
 
-    /// Rows of every table wait behind DDL, so an error that is not known to pass stops just its table.
+    /// Rows of every table wait behind DDL, so an error that we do not know stops just its table once it has lasted.
     pub async fn ddl(&self, statement: &str) -> Result<(), Failure> {
-        match self.sql(statement).await {
-            Err(Failure::Unavailable(Problem { message, .. }))
-                if message.starts_with(ANSWERED) && !may_pass(&message) =>
+        let outcome = self.sql(statement).await.map(drop);
+        let mut failing_since = self.failing_since.lock();
+        match outcome {
+            Err(Failure::Unavailable(problem))
+                if problem.reason == Reason::SinkFailing && !may_pass(&problem.message) =>
             {
-                Err(Failure::Refused(message))
+                let since = failing_since.entry(statement.into()).or_insert_with(Instant::now);
+                let has_lasted = since.elapsed() >= UNKNOWN_ERROR_PATIENCE;
+                Err(if has_lasted { Failure::Refused(problem.message) } else { problem.into() })
             }
-            outcome => outcome.map(drop),
+            outcome => {
+                failing_since.remove(statement);
+                outcome
+            }
         }
     }
 }
@@ -155,62 +154,6 @@ pub fn text<'a>(record: &'a SqlRow, column: &str) -> &'a str {
     record.get(column).map_or("", String::as_str)
 }
 
-pub fn mentions(message: &str, phrases: &[&str]) -> bool {
-    let message = message.to_lowercase();
-    phrases.iter().any(|phrase| message.contains(phrase))
-}
-
-pub fn lacks_privilege(message: &str) -> bool {
-    mentions(message, &["command denied", "you need (at least one of)", "permission denied", "to database"])
-}
-
-/// Names may hold any phrase.
-fn without_names(message: &str) -> String {
-    message.split(['\'', '[', ']']).step_by(2).collect()
-}
-
-fn may_pass(message: &str) -> bool {
-    let passing =
-        ["backend", "replica", "timeout", "timed out", "is not normal", "connect", "memory", "master", "ready"];
-    mentions(&without_names(message).replace("already", ""), &passing)
-}
-
-/// What an error means that Doris raised before it read any row, and that can therefore be quoted.
-pub fn refusal(message: &str) -> Failure {
-    const MISSING: &[&str] = &["table not found", "unknown table", "unknown database", "does not exist"];
-    /// A statement that is wrong in itself. Doris gives a passing fault the same code, so all else is tried again.
-    const WRONG: &[&str] = &[
-        "can not ",
-        "cannot ",
-        "incorrect ",
-        "mismatched input",
-        "syntax error",
-        "not support",
-        "unsupported",
-        "should not be used",
-        "prohibited",
-        "duplicate column",
-        "unknown column",
-        "no default value",
-        "sequence column",
-        "exceeds the limit",
-        "exceeds limit",
-        "format error",
-    ];
-    // What comes before is a stack of wrappers, with a connection number that would make the problem look new.
-    let detail = message.rsplit("detailMessage = ").next().unwrap_or(message).trim();
-    let (wording, said) = (without_names(detail), format!("{ANSWERED}: {detail:.400}"));
-    if lacks_privilege(detail) {
-        Failure::Refused(format!("{said}. `syncline check` prints the GRANT that is needed"))
-    } else if mentions(&wording, MISSING) && !mentions(&wording, &["column", "tablet", "partition"]) {
-        Failure::Missing
-    } else if mentions(&wording, WRONG) && !may_pass(detail) {
-        Failure::Refused(said)
-    } else {
-        Problem::new(Reason::SinkFailing, said).into()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -219,19 +162,5 @@ mod tests {
     fn names_and_values_stay_text_in_sql() {
         assert_eq!(quote("a`b"), "`a``b`");
         assert_eq!(crate::sink::sql::literal(r"it's\"), r"'it\'s\\'");
-    }
-
-    #[test]
-    fn only_a_statement_that_is_wrong_in_itself_stops_a_table() {
-        let fate = |detail| refusal(&format!("java.sql.SQLException: (conn=7) errCode = 2, detailMessage = {detail}"));
-        assert_eq!(fate("Table [t] does not exist in database [d]."), Failure::Missing);
-        assert_eq!(
-            fate("Can not change DATEV2 to INT"),
-            Failure::Refused("Doris answered: Can not change DATEV2 to INT".into())
-        );
-        assert!(matches!(fate("Incorrect column name 'timeout µ'"), Failure::Refused(_)));
-        for passing in ["Table[t]'s state(SCHEMA_CHANGE) is not NORMAL", "Cannot find enough backends", "new"] {
-            assert!(matches!(fate(passing), Failure::Unavailable(_)), "{passing}");
-        }
     }
 }

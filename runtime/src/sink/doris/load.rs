@@ -1,31 +1,53 @@
 //! Stream Load. A load counts as done only once it is visible, so that a sweep sees every row that it should.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, io::Write};
 
-use reqwest::{
-    Method, StatusCode,
-    header::{CONTENT_LENGTH, EXPECT},
+use bytes::Bytes;
+use flate2::{Compression, write::GzEncoder};
+use reqwest::{Method, RequestBuilder, StatusCode, header::CONTENT_LENGTH};
+use syncline_crds::{
+    LoadCompression,
+    report::{Problem, Reason},
 };
-use serde::Deserialize;
-use syncline_crds::report::{Problem, Reason};
-use tokio::time::{Instant, sleep};
 use url::Url;
+use uuid::Uuid;
 
-use super::frontend::{Frontend, lacks_privilege, mentions, quote, refusal};
-use crate::sink::{
-    Failure, Target, VERSION, WriteRequest,
-    http::{address, parse_url, under},
+use super::{
+    frontend::{Frontend, quote},
+    refusal::lacks_privilege,
+    reply::{LoadOutcome, LoadReply, SIZE_LIMIT, outcome},
+};
+use crate::{
+    host,
+    sink::{
+        Failure, Target, VERSION, WriteRequest,
+        http::{address, parse_url, under},
+    },
 };
 
 pub const DELETE_SIGN: &str = "__DORIS_DELETE_SIGN__";
-const STATE_POLL: Duration = Duration::from_millis(200);
-const SIZE_LIMIT: &str = "streaming_load_max_mb in Doris, and any proxy's limit";
+/// A smaller body takes only a few packets as it is.
+const COMPRESS_FROM_BYTES: usize = 4096;
+const EXPECT_CONTINUE: (&str, &str) = ("expect", "100-continue");
+const ERROR_LOG_PATH: [&str; 2] = ["api", "_load_error_log"];
 
 pub struct StreamLoad {
     backend: Option<Url>,
-    timeout: Duration,
+    /// In seconds.
+    timeout: String,
     label_prefix: String,
-    headers: std::collections::BTreeMap<String, String>,
+    headers: BTreeMap<String, String>,
+    groups_commits: bool,
+    compresses: bool,
+}
+
+/// All of a load but its label.
+struct Load<'a> {
+    table: &'a str,
+    is_grouped: bool,
+    headers: Vec<(&'static str, &'a str)>,
+    body: Bytes,
+    rows: usize,
 }
 
 /// The table's name and then, if it has columns that must keep their values, a line with the others.
@@ -34,43 +56,41 @@ pub fn channel(target: &Target) -> String {
     format!("{}\n{},{DELETE_SIGN}", target.name, columns.iter().map(|name| quote(name)).collect::<Vec<_>>().join(","))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "PascalCase", default)]
-struct LoadReply {
-    status: String,
-    /// May quote a row.
-    message: String,
-    /// Quotes a row.
-    first_error_msg: String,
-    number_loaded_rows: usize,
-    number_filtered_rows: usize,
-}
-
-#[derive(Debug, PartialEq)]
-enum LoadOutcome {
-    Visible,
-    /// Only the label's state can tell.
-    Unsure,
+/// Doris lets no partial update join a group commit.
+pub fn can_join_group(channel: &str) -> bool {
+    !channel.contains('\n')
 }
 
 impl StreamLoad {
     pub fn new(sink: &syncline_crds::Sink, spec: &syncline_crds::Doris) -> Result<Self, Problem> {
-        let backend = spec.backend_url.as_ref().map(|url| parse_url(&sink.name, url)).transpose()?;
-        let label_prefix = spec.label_prefix.clone().unwrap_or_else(|| "syncline".into());
-        Ok(Self { backend, timeout: sink.loader.retry.request_timeout.0, label_prefix, headers: spec.headers.clone() })
+        Ok(Self {
+            backend: spec.backend_url.as_ref().map(|url| parse_url(&sink.name, url)).transpose()?,
+            timeout: sink.loader.retry.request_timeout.0.as_secs().clamp(1, 259_200).to_string(),
+            label_prefix: spec.label_prefix.clone().unwrap_or_else(|| "syncline".into()),
+            headers: spec.headers.clone(),
+            groups_commits: spec.group_commit,
+            compresses: spec.compression == LoadCompression::Gzip,
+        })
     }
 
     pub async fn send(&self, frontend: &Frontend, request: &WriteRequest) -> Result<(), Failure> {
-        let label = format!("{}-{}", self.label_prefix, request.id.simple());
-        let (table, columns) = match request.channel.split_once('\n') {
-            // In strict mode a partial update may not add a key.
-            Some((table, columns)) => {
-                (table, vec![("columns", columns), ("partial_columns", "true"), ("strict_mode", "false")])
-            }
-            None => (&*request.channel, vec![("hidden_columns", DELETE_SIGN), ("strict_mode", "true")]),
+        let load = self.plan(frontend, request).await?;
+        let mut outcome = self.attempt(frontend, &load, request.id).await?;
+        if outcome == LoadOutcome::Committed {
+            // Only the master frontend knows a label's state, and not for long. Versions make a second load harmless.
+            outcome = self.attempt(frontend, &load, host::uuid()).await?;
+        }
+        let state = match outcome {
+            LoadOutcome::Visible => return Ok(()),
+            LoadOutcome::Committed => "is committed, but not yet visible",
+            LoadOutcome::Running => "is still running",
         };
-        let headers = [
-            ("label", label.as_str()),
+        Err(Problem::new(Reason::SinkFailing, format!("a load into Doris {state}. Check the backends' health")).into())
+    }
+
+    async fn plan<'a>(&'a self, frontend: &Frontend, request: &'a WriteRequest) -> Result<Load<'a>, Failure> {
+        let server = frontend.query_port.server().await?;
+        let mut headers = vec![
             ("format", "json"),
             ("read_json_by_line", "true"),
             ("num_as_string", "true"),
@@ -79,31 +99,70 @@ impl StreamLoad {
             // Makes Doris refuse a table that has no sequence column, rather than apply rows in any order.
             ("function_column.sequence_col", VERSION),
             // A load that we have given up on must not land much later.
-            ("timeout", &self.timeout.as_secs().clamp(1, 259_200).to_string()),
-            (EXPECT.as_str(), "100-continue"),
+            ("timeout", &self.timeout),
+            EXPECT_CONTINUE,
         ];
-        let url = self.backend_for(frontend, table).await?;
-        let headers =
-            headers.into_iter().chain(columns).chain(self.headers.iter().map(|(name, value)| (&**name, &**value)));
-        let put = headers.fold(frontend.request(Method::PUT, url), |put, (name, value)| put.header(name, value));
-        let answer = frontend.http.send(put.body(request.body.clone())).await.map_err(about_backend)?;
+        let table = match request.channel.split_once('\n') {
+            Some((table, columns)) => {
+                headers.extend([("columns", columns), ("partial_columns", "true")]);
+                if server.has_strict_partial_updates() {
+                    headers.extend([("strict_mode", "true"), ("partial_update_new_key_behavior", "APPEND")]);
+                } else {
+                    headers.push(("strict_mode", "false"));
+                }
+                table
+            }
+            None => {
+                headers.extend([("hidden_columns", DELETE_SIGN), ("strict_mode", "true")]);
+                &request.channel
+            }
+        };
+        let mut body = request.body.clone();
+        if self.compresses && server.takes_compressed_json() && body.len() >= COMPRESS_FROM_BYTES {
+            headers.push(("compress_type", "gz"));
+            let stopping = |_| Problem::new(Reason::SinkFailing, "a load was cancelled before it was sent");
+            body = tokio::task::spawn_blocking(move || gzip(&body)).await.map_err(stopping)?;
+        }
+        let is_grouped = self.groups_commits && can_join_group(&request.channel);
+        Ok(Load { table, is_grouped, headers, body, rows: request.rows })
+    }
+
+    async fn attempt(&self, frontend: &Frontend, load: &Load<'_>, id: Uuid) -> Result<LoadOutcome, Failure> {
+        let url = self.backend_for(frontend, load.table, load.is_grouped).await?;
+        let label = format!("{}-{}", self.label_prefix, id.simple());
+        // Doris refuses a label in a group commit.
+        let label = (!load.is_grouped).then_some(("label", label.as_str()));
+        let put = self.put(frontend, url.clone(), &[label.as_slice(), &load.headers].concat(), load.is_grouped);
+        let answer = frontend.http.send(put.body(load.body.clone())).await.map_err(about_backend)?;
         match answer.status {
             StatusCode::PAYLOAD_TOO_LARGE => return Err(Failure::TooLarge(SIZE_LIMIT)),
             StatusCode::UNAUTHORIZED => return Err(frontend.login_refused().into()),
             _ => {}
         }
-        let reply = serde_json::from_slice(&answer.body).ok().filter(|reply: &LoadReply| !reply.status.is_empty());
-        match outcome(&reply.ok_or_else(|| frontend.http.unexpected(answer.status))?, request.rows)? {
-            LoadOutcome::Visible => Ok(()),
-            LoadOutcome::Unsure => self.wait_until_visible(frontend, &label).await,
+        let mut reply = LoadReply::parse(&answer.body).ok_or_else(|| not_a_backend(&url, answer.status))?;
+        if reply.first_error_msg.is_empty()
+            && let Some(log) = error_log(&url, &reply.error_url)
+            && let Ok(answer) = frontend.http.send(frontend.request(Method::GET, log)).await
+        {
+            reply.first_error_msg = String::from_utf8_lossy(&answer.body).lines().next().unwrap_or_default().into();
         }
+        outcome(&reply, load.rows)
+    }
+
+    /// Adds the headers that both the frontend, which picks a backend by them, and that backend get.
+    fn put(&self, frontend: &Frontend, url: Url, headers: &[(&str, &str)], is_grouped: bool) -> RequestBuilder {
+        // Without it the table's own mode may apply, and async_mode answers before the rows are safe or visible.
+        let mode = ("group_commit", if is_grouped { "sync_mode" } else { "off_mode" });
+        let of_manifest = self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let headers = headers.iter().copied().chain([mode]).chain(of_manifest);
+        headers.fold(frontend.request(Method::PUT, url), |put, (name, value)| put.header(name, value))
     }
 
     pub async fn check_backend(&self, frontend: &Frontend, table: &str) -> Result<(), Problem> {
-        match self.backend_for(frontend, table).await {
-            Ok(mut url) => {
-                url.set_path("/api/health");
-                frontend.http.send(frontend.request(Method::GET, url)).await.map(drop).map_err(about_backend)
+        match self.backend_for(frontend, table, false).await {
+            Ok(url) => {
+                let health = frontend.request(Method::GET, beside_load(&url, &["api", "health"]));
+                frontend.http.send(health).await.map(drop).map_err(about_backend)
             }
             // Some versions name no backend until the table exists.
             Err(Failure::Missing) => Ok(()),
@@ -113,19 +172,19 @@ impl StreamLoad {
 
     /// Asks with no body, since a frontend may reset a connection that sends one, and with no label, since a proxy
     /// may follow the redirect by itself.
-    async fn backend_for(&self, frontend: &Frontend, table: &str) -> Result<Url, Failure> {
+    async fn backend_for(&self, frontend: &Frontend, table: &str, is_grouped: bool) -> Result<Url, Failure> {
         let path = ["api", &frontend.database, table, "_stream_load"];
         if let Some(backend) = &self.backend {
             return Ok(under(backend, &path));
         }
-        let url = frontend.http.url(&path);
-        let ask = frontend.request(Method::PUT, url.clone()).header(EXPECT, "100-continue").header(CONTENT_LENGTH, 0);
+        let ask =
+            self.put(frontend, frontend.http.url(&path), &[EXPECT_CONTINUE], is_grouped).header(CONTENT_LENGTH, 0);
         let answer = frontend.http.send(ask).await?;
         if let Some(backend) = frontend.redirect(&answer)? {
             return Ok(backend);
         }
-        if serde_json::from_slice(&answer.body).is_ok_and(|reply: LoadReply| !reply.status.is_empty()) {
-            return Ok(url);
+        if LoadReply::parse(&answer.body).is_some() {
+            return Ok(frontend.http.url(&path));
         }
         Err(match frontend.open(&answer) {
             Err(Failure::Refused(cause)) if lacks_privilege(&cause) => {
@@ -133,26 +192,34 @@ impl StreamLoad {
             }
             Err(failure) => failure,
             Ok(_) => {
-                let message = format!("{} did not redirect a load. Give a frontend's url", address(&url));
+                let message = format!("{} did not redirect a load. Give a frontend's url", frontend.http.address());
                 Problem { stalled: true, ..Problem::new(Reason::SinkFailing, message) }.into()
             }
         })
     }
+}
 
-    async fn wait_until_visible(&self, frontend: &Frontend, label: &str) -> Result<(), Failure> {
-        let deadline = Instant::now() + self.timeout;
-        loop {
-            let state = frontend.load_state(label).await.map_err(Failure::into_problem)?;
-            match state.as_str().unwrap_or_default() {
-                "VISIBLE" => return Ok(()),
-                "PREPARE" | "PRECOMMITTED" | "COMMITTED" if Instant::now() < deadline => sleep(STATE_POLL).await,
-                state => {
-                    let message = format!("a load into Doris ended in state {state}. Check the backends' health");
-                    return Err(Problem::new(Reason::SinkFailing, message).into());
-                }
-            }
-        }
+fn gzip(body: &[u8]) -> Bytes {
+    let mut encoder = GzEncoder::new(Vec::with_capacity(body.len() / 4), Compression::fast());
+    encoder.write_all(body).and_then(|()| encoder.finish()).expect("memory takes any write").into()
+}
+
+/// Another path of the backend that takes this load, under any prefix that a proxy gives it.
+fn beside_load(load: &Url, path: &[&str]) -> Url {
+    let mut base = load.clone();
+    base.set_query(None);
+    if let Ok(mut segments) = base.path_segments_mut() {
+        segments.pop().pop().pop().pop();
     }
+    under(&base, path)
+}
+
+/// At the address that took the load. The one in the reply may be out of reach, or not Doris's, and would get our login.
+fn error_log(load: &Url, error_url: &str) -> Option<Url> {
+    let named = Url::parse(error_url).ok().filter(|named| named.path().ends_with(ERROR_LOG_PATH[1]))?;
+    let mut log = beside_load(load, &ERROR_LOG_PATH);
+    log.set_query(named.query());
+    Some(log)
 }
 
 fn about_backend(mut problem: Problem) -> Problem {
@@ -160,79 +227,25 @@ fn about_backend(mut problem: Problem) -> Problem {
     problem
 }
 
-fn outcome(reply: &LoadReply, rows: usize) -> Result<LoadOutcome, Failure> {
-    match reply.status.as_str() {
-        "Success" | "Publish Timeout" if reply.number_filtered_rows > 0 || reply.number_loaded_rows != rows => {
-            Err(bad_row(&reply.first_error_msg))
-        }
-        "Success" => Ok(LoadOutcome::Visible),
-        "Publish Timeout" | "Label Already Exists" => Ok(LoadOutcome::Unsure),
-        _ => Err(failure(reply)),
-    }
-}
-
-fn failure(LoadReply { message, first_error_msg, .. }: &LoadReply) -> Failure {
-    let overloaded = |cause: &str| Problem::new(Reason::SinkOverloaded, format!("Doris {cause}")).into();
-    if mentions(message, &["data_quality_error", "too many filtered rows", "unqualified data"]) {
-        bad_row(first_error_msg)
-    } else if mentions(message, &["e-235", "too many versions"]) {
-        let message =
-            "Doris has too many versions of a table to compact, though loads are slowed. Check its compaction";
-        Problem::new(Reason::SinkThrottling, message).into()
-    } else if mentions(message, &["e-233", "current running txns"]) {
-        overloaded("has too many loads running. Lower loader.maxInFlight, or use fewer loaders")
-    } else if mentions(message, &["mem_limit_exceeded", "mem_alloc_failed"]) {
-        overloaded("is out of memory. Lower loader.batch.maxBytes, or give its backends more")
-    } else if mentions(message, &["e-238", "too many segments", "body size", "exceed the max size"]) {
-        Failure::TooLarge(SIZE_LIMIT)
-    } else if message.starts_with("[NOT_AUTHORIZED]") || lacks_privilege(message) {
-        let message =
-            "Doris denied a load. Check the sink's password; `syncline check` prints any GRANT that is needed";
-        Problem::new(Reason::SinkAccessDenied, message).into()
-    } else if message.starts_with("[ANALYSIS_ERROR]") || message.starts_with("[NOT_FOUND]") {
-        refusal(message)
-    } else {
-        let code = message.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or("an error", |(code, _)| code);
-        Problem::new(Reason::SinkFailing, format!("a load into Doris failed with {code:.40}. See the backend's log"))
-            .into()
-    }
-}
-
-/// Only the column's name is taken from Doris's text, which names it before it quotes the row.
-fn bad_row(first_error: &str) -> Failure {
-    let text = first_error.strip_prefix("Reason: ").unwrap_or(first_error);
-    let named = |(open, close)| Some(text.strip_prefix(open)?.split_once(close)?.0);
-    let column = [("column(", ')'), ("column_name[", ']')].into_iter().find_map(named);
-    let fix = if text.contains("too long") {
-        "Shorten the value or widen the column; for a STRING, raise string_type_length_soft_limit_bytes in Doris"
-    } else {
-        "Mend the row, or change the column in Doris"
-    };
-    let column = column.map(|column| format!(" for its column {column}")).unwrap_or_default();
-    Failure::BadRow(format!("Doris refused a row{column}. {fix}"))
+fn not_a_backend(url: &Url, status: StatusCode) -> Problem {
+    let message = format!(
+        "{} answered a load with HTTP {status}, and not as a Doris backend does. Check any proxy, and that a backendUrl \
+         has a backend's HTTP port, which is usually 8040",
+        address(url)
+    );
+    Problem::new(Reason::SinkFailing, message)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn reply(status: &str, message: &str) -> LoadReply {
-        LoadReply { status: status.into(), message: message.into(), number_loaded_rows: 2, ..LoadReply::default() }
-    }
-
     #[test]
-    fn success_counts_only_if_every_row_was_loaded() {
-        assert_eq!(outcome(&reply("Success", "OK"), 2), Ok(LoadOutcome::Visible));
-        assert!(matches!(outcome(&reply("Success", "OK"), 3), Err(Failure::BadRow(_))));
-    }
-
-    #[test]
-    fn a_failure_never_quotes_the_row() {
-        let mut bad = reply("Fail", "[DATA_QUALITY_ERROR]too many filtered rows: s3cret");
-        bad.first_error_msg = "column_name[note], the length of input is too long than schema. [s3cret]".into();
-        let refused = outcome(&bad, 2).unwrap_err().into_problem().message;
-        assert!(refused.contains("column note") && !refused.contains("s3cret"), "{refused}");
-        let unknown = outcome(&reply("Fail", "[INTERNAL_ERROR]near s3cret"), 2).unwrap_err().into_problem();
-        assert!(!unknown.stalled && unknown.message.contains("INTERNAL_ERROR") && !unknown.message.contains("s3cret"));
+    fn the_error_log_is_read_only_where_the_load_went() {
+        let load = Url::parse("https://proxy/be/api/d/t/_stream_load?").unwrap();
+        let log = |named| error_log(&load, named).map(String::from);
+        let expected = "https://proxy/be/api/_load_error_log?file=__shard_1/e";
+        assert_eq!(log("http://10.0.0.1:8040/api/_load_error_log?file=__shard_1/e").as_deref(), Some(expected));
+        assert_eq!((log("https://bucket.example/error_log/e?signature=1"), log("")), (None, None));
     }
 }

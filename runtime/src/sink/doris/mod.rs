@@ -1,10 +1,17 @@
-//! Apache Doris, over HTTP alone: Stream Load into merge-on-write tables whose sequence column is the row's version.
+//! Apache Doris: Stream Load into merge-on-write tables whose sequence column is the row's version, and SQL for the rest.
 
+mod alter;
+mod comments;
 mod definition;
+mod encoder;
 mod frontend;
 mod grants;
 mod load;
+mod query_port;
+mod refusal;
+mod reply;
 mod rows;
+mod server;
 mod table;
 mod tuning;
 mod types;
@@ -12,37 +19,77 @@ mod types;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use syncline_crds::{DorisTable, SyncPipeline, report::Problem};
+use syncline_crds::{DorisTable, SchemaChanges, SyncPipeline, report::Problem};
 
 pub use self::tuning::unmatched;
-use self::{frontend::Frontend, load::StreamLoad, rows::DorisRows, table::Alterations};
+use self::{
+    alter::Alterations, comments::Commenter, frontend::Frontend, grants::Grants, load::StreamLoad, rows::DorisRows,
+};
 use super::{
-    Capabilities, Dates, Encoder, Failure, Progress, Sink, Target, TargetChange, TargetStatus, Targets, Tuning,
-    WriteRequest, Writer, expected_targets, row::Lines,
+    Capabilities, Encoder, Failure, Progress, Sink, Target, TargetChange, TargetStatus, Targets, Tuning, WriteRequest,
+    Writer, expected_targets,
 };
 use crate::{config::Config, state::TargetInfo};
+
+/// A load in a group commit waits for up to this long, and Doris's own default is 10 s.
+const GROUP_COMMIT_INTERVAL: (&str, &str) = ("group_commit_interval_ms", "50");
 
 struct Doris {
     frontend: Arc<Frontend>,
     load: StreamLoad,
     tables: Alterations,
-    spec: syncline_crds::Sink,
-    table: DorisTable,
+    commenter: Commenter,
+    sink: syncline_crds::Sink,
+    spec: syncline_crds::Doris,
+    schema_changes: SchemaChanges,
 }
 
 pub fn open(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::Doris) -> Result<Sink, Problem> {
-    // Each load makes a version of the table that Doris must later compact.
-    let default_wait = Duration::from_secs(1);
-    let can = Capabilities { name_of: table_name, default_wait, drops_columns: true, ..Capabilities::default() };
-    let (frontend, load) = (Arc::new(Frontend::new(config, sink, spec)?), StreamLoad::new(sink, spec)?);
-    let (rows, tables) = (Arc::new(DorisRows(frontend.clone())), Alterations::default());
-    let doris = Arc::new(Doris { frontend, load, tables, spec: sink.clone(), table: spec.table.clone() });
+    let can = Capabilities {
+        name_of: table_name,
+        // Each load makes a version of the table that Doris must later compact.
+        default_wait: Duration::from_secs(1),
+        groups_requests: if spec.group_commit { load::can_join_group } else { |_| false },
+        drops_columns: true,
+        edits_columns: true,
+        ..Capabilities::default()
+    };
+    let frontend = Arc::new(Frontend::new(config, sink, spec)?);
+    let rows = Arc::new(DorisRows::new(frontend.clone(), sink.loader.retry.request_timeout.0));
+    let doris = Arc::new(Doris {
+        frontend,
+        load: StreamLoad::new(sink, spec)?,
+        tables: Alterations::default(),
+        commenter: Commenter::default(),
+        sink: sink.clone(),
+        spec: spec.clone(),
+        schema_changes: config.pipeline.spec.schema_changes,
+    });
     Ok(Sink { can, writer: doris.clone(), targets: doris, rows })
 }
 
 impl Doris {
-    fn options(&self, target: &Target) -> &DorisTable {
-        target.epoch.entry(&self.spec).and_then(|entry| entry.table.as_ref()).unwrap_or(&self.table)
+    fn options(&self, target: &Target) -> DorisTable {
+        let own = target.epoch.entry(&self.sink).and_then(|entry| entry.table.as_ref());
+        let mut options = own.unwrap_or(&self.spec.table).clone();
+        if self.spec.group_commit {
+            options.properties.entry(GROUP_COMMIT_INTERVAL.0.into()).or_insert(GROUP_COMMIT_INTERVAL.1.into());
+        }
+        options
+    }
+
+    async fn grants(&self) -> Result<Grants, Failure> {
+        Grants::read(&self.frontend, self.schema_changes).await
+    }
+
+    /// Privileges on single tables are checked with each target, but a routed table's targets are not known yet.
+    async fn lacking_privileges(&self, grants: &Grants) -> Result<Vec<Problem>, Failure> {
+        let routes = self.sink.tables.iter().any(|entry| entry.to.as_ref().is_some_and(|name| name.contains('{')));
+        let on_database = grants.lacking_on_database().filter(|_| routes || grants.loadable_table().is_none());
+        let header = |wanted: &&str| self.spec.headers.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let named = ["compute_group", "cloud_cluster"].iter().find_map(header).map(|(_, group)| group.as_str());
+        let is_decoupled = self.frontend.query_port.server().await?.is_decoupled;
+        Ok(on_database.into_iter().chain(grants.lacking_compute_group(named).filter(|_| is_decoupled)).collect())
     }
 }
 
@@ -54,8 +101,7 @@ fn table_name(target: &str) -> String {
 #[async_trait]
 impl Writer for Doris {
     fn encoder(&self, target: &Target) -> Box<dyn Encoder> {
-        // Doris has no type for an instant. Without its zone, a time is stored as it is by every version.
-        Box::new(Lines::new(target, Dates::in_zone(target.epoch.stored_zone()), load::DELETE_SIGN, "Doris"))
+        encoder::encoder(target)
     }
 
     fn channel(&self, target: &Target) -> String {
@@ -67,37 +113,43 @@ impl Writer for Doris {
     }
 
     async fn ping(&self) -> Result<(), Failure> {
-        // A frontend has only two threads for SQL over HTTP. Any answer about a label proves the login as well.
-        match self.frontend.load_state("syncline-ping").await {
-            Err(Failure::Unavailable(problem)) => Err(problem.into()),
-            _ => Ok(()),
-        }
+        Ok(self.frontend.ping().await?)
     }
 
     async fn check(&self, pipeline: &SyncPipeline) -> Result<Vec<Problem>, Failure> {
-        let grants = self.frontend.sql("SHOW GRANTS").await?;
-        if let Some(problem) = grants::lacking(&grants, &self.frontend.database, pipeline.spec.schema_changes) {
-            return Ok(vec![problem]);
+        let (frontend, grants) = (&self.frontend, self.grants().await?);
+        let mut problems = self.lacking_privileges(&grants).await?;
+        let expected = expected_targets(pipeline, &self.sink).first().map(|target| table_name(target));
+        if let Some(table) = grants.loadable_table().or(expected.as_deref()).filter(|_| problems.is_empty()) {
+            problems.extend(self.load.check_backend(frontend, table).await.err());
         }
-        let Some(target) = expected_targets(pipeline, &self.spec).into_iter().next() else { return Ok(Vec::new()) };
-        Ok(Vec::from_iter(self.load.check_backend(&self.frontend, &table_name(&target)).await.err()))
+        if !self.spec.fallback_urls.is_empty() {
+            problems.extend(frontend.http.check_addresses().await);
+            problems.extend(frontend.query_port.check_hosts().await);
+        }
+        Ok(problems)
+    }
+
+    async fn advice(&self) -> Result<Vec<String>, Failure> {
+        Ok(Vec::from_iter(table::advise_on_replicas(&self.frontend, &self.spec.table).await?))
     }
 }
 
 #[async_trait]
 impl Targets for Doris {
     async fn inspect(&self, target: &Target) -> Result<TargetStatus, Failure> {
-        match table::inspect(&self.frontend, target, self.options(target)).await {
+        match table::inspect(&self.frontend, target, &self.options(target)).await {
             Err(Failure::Missing) => Ok(TargetStatus::Missing),
             changes => Ok(if changes?.is_empty() { TargetStatus::Ready } else { TargetStatus::Behind }),
         }
     }
 
     async fn apply(&self, target: &Target, change: TargetChange<'_>) -> Result<Progress, Failure> {
-        let frontend = &self.frontend;
+        let (frontend, options) = (&self.frontend, &self.options(target));
         match change {
-            TargetChange::Prepare => self.tables.prepare(frontend, target, self.options(target)).await,
+            TargetChange::Prepare => self.tables.prepare(frontend, target, options).await,
             TargetChange::DropColumns(columns) => self.tables.drop_columns(frontend, target, columns).await,
+            TargetChange::EditColumns(edits) => alter::edit_columns(frontend, target, options, edits).await,
             TargetChange::Drop => {
                 let statement = format!("DROP TABLE IF EXISTS {}", frontend.qualified(&target.name));
                 frontend.ddl(&statement).await.map(|()| Progress::Done)
@@ -109,9 +161,6 @@ impl Targets for Doris {
     async fn list(&self, _: &str) -> Result<Vec<String>, Failure> {
         // Without LIKE, which may heed case.
         let rows = self.frontend.sql(&format!("SHOW TABLES FROM {}", frontend::quote(&self.frontend.database))).await?;
-        if rows.len() >= frontend::MAX_RESULT_ROWS {
-            return Err(Failure::Refused("the database has more tables than Doris lists in one answer".into()));
-        }
         Ok(rows
             .into_iter()
             .flatten()
@@ -125,12 +174,23 @@ impl Targets for Doris {
     }
 
     async fn review(&self, target: &Target) -> Result<Vec<String>, Failure> {
-        let changes = table::inspect(&self.frontend, target, self.options(target)).await?;
+        self.grants().await?.require_on_table(&target.name, false)?;
+        table::check_views(&self.frontend, target).await?;
+        let changes = table::inspect(&self.frontend, target, &self.options(target)).await?;
         Ok(changes.iter().map(|change| format!("Syncline will {change}")).collect())
     }
 
+    async fn review_missing(&self, target: &Target) -> Result<Vec<String>, Failure> {
+        self.grants().await?.require_on_table(&target.name, true)?;
+        table::check_name(&target.name).map(|()| Vec::new())
+    }
+
     async fn tune(&self, target: &Target, applies: bool) -> Result<Tuning, Failure> {
-        tuning::tune(&self.frontend, target, self.options(target), applies).await
+        let mut tuning = tuning::tune(&self.frontend, target, &self.options(target), applies).await?;
+        if self.commenter.carry_over(&self.frontend, target, applies).await? {
+            tuning.changes.push(format!("give table {} MySQL's comments", target.name));
+        }
+        Ok(tuning)
     }
 }
 

@@ -8,7 +8,7 @@ use syncline_crds::{DorisTable, same_column};
 use super::{
     definition::{DorisColumn, REMAKE, property},
     frontend::Frontend,
-    table::{existing_columns, show_create},
+    table::{Created, existing_columns},
     types::DorisType,
 };
 use crate::sink::{Failure, SinkEpoch, Target, Tuning, epoch::unknown_column, sql::literal};
@@ -29,7 +29,7 @@ pub async fn tune(
         return Ok(tuning);
     }
     let table = frontend.qualified(name);
-    let (created, columns) = (show_create(frontend, &table).await?, existing_columns(frontend, name).await?);
+    let (created, columns) = (Created::read(frontend, name).await?.clauses, existing_columns(frontend, name).await?);
     let mut refused = fixed_differences(options, &created, &columns);
     for (option, clauses) in alterations(options, &created) {
         let mut outcome = Ok(());

@@ -25,6 +25,8 @@ pub enum DorisType {
     /// Of so many bytes.
     Varchar(u64),
     String,
+    Boolean,
+    Json,
     /// One that a person chose, and that a strict load will judge.
     Other(String),
 }
@@ -50,11 +52,10 @@ impl DorisType {
             ColumnKind::Time { .. } => bytes("-838:59:59.000000".len() as u64),
             // Doris's own JSON type rounds long decimals and refuses long keys.
             ColumnKind::Json | ColumnKind::Geometry | ColumnKind::Vector => Self::String,
-            ColumnKind::Boolean
-            | ColumnKind::JsonValue
-            | ColumnKind::List { .. }
-            | ColumnKind::Point
-            | ColumnKind::Children { .. } => Self::String,
+            ColumnKind::Boolean => Self::Boolean,
+            ColumnKind::JsonValue | ColumnKind::List { .. } | ColumnKind::Point | ColumnKind::Children { .. } => {
+                Self::Json
+            }
         }
     }
 
@@ -62,7 +63,9 @@ impl DorisType {
     pub fn as_key(&self) -> Self {
         match *self {
             Self::Integer(bytes) => Self::Integer(bytes.max(8)),
-            Self::Float | Self::Double | Self::Varchar(_) | Self::String => Self::Varchar(MAX_VARCHAR_BYTES),
+            Self::Float | Self::Double | Self::Varchar(_) | Self::String | Self::Json => {
+                Self::Varchar(MAX_VARCHAR_BYTES)
+            }
             Self::DateTime(_) => Self::DateTime(6),
             ref other => other.clone(),
         }
@@ -98,6 +101,8 @@ impl DorisType {
             ("CHAR" | "VARCHAR", &[bytes]) => Self::Varchar(bytes),
             ("VARCHAR", []) => Self::Varchar(MAX_VARCHAR_BYTES),
             ("STRING" | "TEXT", _) => Self::String,
+            ("BOOLEAN", _) => Self::Boolean,
+            ("JSON" | "JSONB", _) => Self::Json,
             _ => Self::Other(text.to_owned()),
         }
     }
@@ -106,7 +111,11 @@ impl DorisType {
     pub fn widened_for(&self, wanted: &Self) -> Option<Self> {
         use DorisType::*;
         Some(match (self, wanted) {
-            (_, Other(_)) => self.clone(),
+            // Doris changes neither into anything that we could want.
+            (_, Other(_)) | (Boolean | Json, _) | (Integer(_) | Decimal { .. }, Boolean) => self.clone(),
+            (String, Json) => Json,
+            // A SET's text is no JSON, so Doris could not convert the rows that it has.
+            (Varchar(_), Json) => Varchar(MAX_VARCHAR_BYTES),
             (String | Other(_), _) | (Double, Float | Double | Integer(..=4)) | (DateTime(_), Date) => self.clone(),
             (Integer(old), Integer(new)) => Integer(*old.max(new)),
             (Float, Float | Double) | (Date, Date | DateTime(_)) => wanted.clone(),
@@ -143,6 +152,8 @@ impl fmt::Display for DorisType {
             Self::DateTime(digits) => write!(f, "DATETIME({digits})"),
             Self::Varchar(bytes) => write!(f, "VARCHAR({bytes})"),
             Self::String => f.write_str("STRING"),
+            Self::Boolean => f.write_str("BOOLEAN"),
+            Self::Json => f.write_str("JSON"),
             Self::Other(text) => f.write_str(text),
         }
     }
@@ -180,6 +191,10 @@ mod tests {
             ("varchar(40)", "VARCHAR(8)", Some("VARCHAR(40)")),
             ("datev2", "DATETIME(3)", Some("DATETIME(3)")),
             ("text", "DATE", Some("STRING")),
+            ("tinyint", "BOOLEAN", Some("TINYINT")),
+            ("text", "JSON", Some("JSON")),
+            ("varchar(9)", "JSON", Some("VARCHAR(65533)")),
+            ("jsonb", "STRING", Some("JSON")),
             ("date", "INT", None),
             ("int", "DECIMAL(12,2)", None),
         ];

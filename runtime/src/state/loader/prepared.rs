@@ -103,6 +103,9 @@ pub struct TargetInfo {
     /// By column, the most bytes that it holds, where the store might cut longer text and not refuse it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub max_bytes: BTreeMap<String, u64>,
+    /// The columns that the source has dropped, and that would get a default unless a row names them as NULL.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nulled_columns: Vec<String>,
     /// A date outside these years is stored as the nearest one inside them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest_years: Option<Years>,
