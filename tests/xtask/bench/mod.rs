@@ -4,10 +4,12 @@ pub mod ceiling;
 mod chart;
 mod contenders;
 mod delivery;
+mod documents;
 mod loader;
 mod measure;
 pub mod operator;
 pub mod peers;
+mod pgsync;
 mod race;
 mod reader;
 mod report;
@@ -57,6 +59,8 @@ enum Part {
     LoaderShapes,
     /// MySQL into OpenSearch, beside a bare bulk client
     Search,
+    /// Orders with five items each into OpenSearch, beside PGSync; an item's delay, and MySQL's queries
+    Documents,
     /// From MySQL's commit to the sink's acknowledgement, at 1,000 changes a second
     Delay,
     /// One to eight loaders into a capped Doris double, and the takeover from a killed one
@@ -83,6 +87,7 @@ impl Part {
             Self::Loader => loader::drain::orders,
             Self::LoaderShapes => loader::drain::shapes,
             Self::Search => loader::search::run,
+            Self::Documents => documents::run,
             Self::Delay => loader::delay::run,
             Self::Scaling => loader::scaling::run,
             Self::Stages => reader::stages::run,

@@ -23,9 +23,9 @@ use crate::bench::{
 };
 
 /// As in the orders workload. A hundred such transactions a second make 1,000 changes.
-const ROWS_PER_COMMIT: usize = 10;
-const COMMIT_EVERY: Duration = Duration::from_millis(10);
-const COMMITS_PER_ROUND: usize = 500;
+pub const ROWS_PER_COMMIT: usize = 10;
+pub const COMMIT_EVERY: Duration = Duration::from_millis(10);
+pub const COMMITS_PER_ROUND: usize = 500;
 /// Far enough apart that no bare transaction waits for the markers of the one before.
 const BARE_EVERY: Duration = Duration::from_millis(20);
 const BARE_PER_ROUND: usize = 100;
@@ -180,7 +180,7 @@ impl BareProducer {
 }
 
 /// Keeps to the schedule: a late step does not put off the later ones.
-fn paced<T>(count: usize, every: Duration, mut step: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
+pub fn paced<T>(count: usize, every: Duration, mut step: impl FnMut() -> Result<T>) -> Result<Vec<T>> {
     let began = Instant::now();
     let step_at = |number| {
         thread::sleep((every * number).saturating_sub(began.elapsed()));
@@ -194,6 +194,6 @@ fn timed(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     work().map(|()| milliseconds(began.elapsed()))
 }
 
-fn milliseconds(duration: Duration) -> f64 {
+pub fn milliseconds(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }

@@ -1,10 +1,10 @@
 //! The loader's parts of the benchmark.
 
-mod bare;
+pub mod bare;
 pub mod delay;
 pub mod drain;
-mod endpoints;
+pub mod endpoints;
 mod live;
-mod receipts;
+pub mod receipts;
 pub mod scaling;
 pub mod search;
