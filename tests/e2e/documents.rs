@@ -200,7 +200,7 @@ fn a_child_has_the_bytes_of_a_plain_row() -> Result<()> {
         "SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1);
         CREATE TABLE item (size ENUM('s', 'm', 'l'), flags BIT(9), at TIMESTAMP(3), order_id INT, f FLOAT, d DECIMAL(9, 3) ZEROFILL, y YEAR,
             latin VARCHAR(9) CHARSET latin1, raw BINARY(4), j JSON, p POINT, day DATE, span TIME(2), tags SET('a', 'b'), big BIGINT UNSIGNED,
-            hidden INT INVISIBLE DEFAULT 7, hour INT AS (HOUR(at)), PRIMARY KEY (size, flags, at), KEY (order_id));
+            hidden INT /*!80023 INVISIBLE */ DEFAULT 7, hour INT AS (HOUR(at)), PRIMARY KEY (size, flags, at), KEY (order_id));
         INSERT INTO item (size, flags, at, order_id, f, d, y, latin, raw, j, p, day, span, tags, big) VALUES
             ('s', 257, '2025-01-31 08:00:00.12', 1, 1.1, 2.5, 0, 'é€', 'a', JSON_OBJECT('k', REPEAT('x', 900000)), POINT(1, 2), '0000-00-00', '-100:00:00.5', 'b,a', ~0),
             ('l', 1, '2025-01-31', 1, NULL, NULL, NULL, NULL, NULL, 'null', NULL, '2025-02-00', NULL, '', NULL)",
