@@ -1,6 +1,7 @@
-//! Passes a row's JSON on as bytes, changing only its dates: to the store's zone, or to NULL if it can't hold them.
+//! Passes a row's JSON on as bytes, changing only its dates: to the store's zone, and to the nearest or NULL if it
+//! can't hold them.
 
-use std::ops::{Range, RangeInclusive};
+use std::{borrow::Cow, ops::Range};
 
 use bytes::{Buf, BufMut};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
@@ -9,7 +10,11 @@ use super::{ORIGIN, Target, VERSION};
 use crate::{
     model::ColumnKind,
     record::{json, render, value},
+    state::Years,
 };
+
+/// What a store that `has_few_years` holds.
+pub const FEW_YEARS: (i16, i16) = (1900, 2299);
 
 /// One change, in the JSON of its record.
 #[derive(Default)]
@@ -50,7 +55,9 @@ pub struct Dates {
     timestamps: Option<TimeZone>,
     /// A DATETIME is written with this zone's offset.
     datetimes: Option<TimeZone>,
-    years: Option<RangeInclusive<i16>>,
+    years: Option<Years>,
+    /// A date outside the years becomes the nearest one, and not NULL.
+    takes_nearest: bool,
 }
 
 impl Dates {
@@ -63,30 +70,38 @@ impl Dates {
     }
 
     pub fn of(self, target: &Target) -> Self {
-        Self { years: target.info.has_few_years.then_some(1900..=2299), ..self }
+        let few = target.info.has_few_years.then_some(Years { dates: FEW_YEARS, times: FEW_YEARS });
+        Self { years: few.or(target.info.nearest_years), takes_nearest: few.is_none(), ..self }
     }
 
     /// Whether a quoted date, with or without a time, names a day that the calendar and the store have.
     pub fn holds(&self, quoted: &[u8]) -> bool {
-        let number = |digits: Range<usize>| str::from_utf8(quoted.get(digits)?).ok()?.parse::<i16>().ok();
-        match (number(1..5), number(6..8), number(9..11)) {
-            // MySQL's calendar, and Doris's, has no leap day in year 0.
-            (Some(0), Some(2), Some(29)) => false,
-            (Some(year), Some(month), Some(day)) => {
-                self.years.as_ref().is_none_or(|years| years.contains(&year))
-                    && jiff::civil::Date::new(year, month as i8, day as i8).is_ok()
-            }
-            _ => false,
-        }
+        matches!(self.kept(quoted), Some(Cow::Borrowed(_)))
     }
 
-    /// Returns whether the store holds it.
+    /// What the store gets for a quoted date: itself, or the nearest that it holds. `None` for NULL.
+    pub fn kept<'a>(&self, quoted: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let number = |digits: Range<usize>| str::from_utf8(quoted.get(digits)?).ok()?.parse::<i16>().ok();
+        let (year, month, day) = (number(1..5)?, number(6..8)?, number(9..11)?);
+        // MySQL's calendar, and Doris's, has no leap day in year 0.
+        jiff::civil::Date::new(year, month as i8, day as i8).ok().filter(|_| (year, month, day) != (0, 2, 29))?;
+        let has_time = quoted.len() > r#""2025-01-31""#.len();
+        let (day, time) = match self.years.map(|years| if has_time { years.times } else { years.dates }) {
+            Some((first, _)) if year < first => (format!("{first:04}-01-01"), "T00:00:00"),
+            Some((_, last)) if year > last => (format!("{last:04}-12-31"), "T23:59:59"),
+            _ => return Some(quoted.into()),
+        };
+        self.takes_nearest.then(|| render::text_of(&(day + if has_time { time } else { "" })).into())
+    }
+
+    /// Returns whether the store gets a date, and not NULL.
     pub fn write(&self, quoted: &[u8], body: &mut Vec<u8>) -> bool {
         const WHOLE_SECONDS: usize = r#""2025-01-31T08:00:00""#.len();
-        if !self.holds(quoted) {
+        let Some(quoted) = self.kept(quoted) else {
             body.extend_from_slice(json::NULL);
             return false;
-        }
+        };
+        let quoted = &*quoted;
         match (quoted.strip_suffix(b"Z\""), &self.timestamps, &self.datetimes) {
             (Some(utc), Some(zone), _) if *zone == TimeZone::UTC => body.extend(utc.iter().chain(b"\"")),
             (Some(utc), Some(zone), _) => {
@@ -160,6 +175,8 @@ pub struct Lines {
     /// For each column of the store's key, its name in JSON and its kind. The row's own key comes first.
     key: Vec<(String, ColumnKind)>,
     extra_key: Vec<usize>,
+    /// NULL for each column that the row lacks, and that would otherwise get a default.
+    nulled_columns: String,
     sign: String,
     store: &'static str,
 }
@@ -168,12 +185,14 @@ impl Lines {
     pub fn new(target: &Target, dates: Dates, sign: &str, store: &'static str) -> Self {
         let schema = &target.epoch.schema;
         let key = target.stored_key().map(|index| &schema.columns[index]);
+        let nulled = target.info.nulled_columns.iter().filter(|name| schema.position(name).is_none());
         Self {
             objects: Objects::new(target, dates),
             key: key
                 .map(|column| (serde_json::Value::from(column.name.as_str()).to_string(), column.kind.clone()))
                 .collect(),
             extra_key: target.stored_key().skip(schema.key.len()).collect(),
+            nulled_columns: nulled.map(|name| format!(",{}:null", serde_json::Value::from(name.as_str()))).collect(),
             sign: format!(",\"{sign}\":"),
             store,
         }
@@ -197,6 +216,9 @@ impl Encoder for Lines {
             }
         }
         let nulled = row.after.map_or(0, |after| self.objects.write_columns(after, body));
+        if row.after.is_some() {
+            body.extend_from_slice(self.nulled_columns.as_bytes());
+        }
         self.objects.write_own_columns(row.version, body);
         body.extend_from_slice(self.sign.as_bytes());
         body.extend_from_slice(if row.after.is_some() { b"0}\n" } else { b"1}\n" });
@@ -236,6 +258,25 @@ mod tests {
             ["\"1899-12-31\"", "\"1900-01-01\"", "\"9999-12-31\""].map(|date| dates.holds(date.as_bytes())),
             [false, true, false]
         );
+    }
+
+    #[test]
+    fn a_date_outside_a_stores_years_can_become_the_nearest_but_not_in_a_key() {
+        let mut target = target(1, &[("id", INT)]);
+        target.info.nearest_years = Some(Years { dates: FEW_YEARS, times: (1, 9999) });
+        let dates = Dates::default().of(&target);
+        let cases = [
+            ("9999-12-31", Some("2299-12-31")),
+            ("1000-06-01", Some("1900-01-01")),
+            ("9999-12-31T00:00:00.5", Some("9999-12-31T00:00:00.5")),
+            ("0000-06-01T08:00:00", Some("0001-01-01T00:00:00")),
+            ("0000-00-00", None),
+        ];
+        for (date, expected) in cases {
+            let quoted = render::text_of(date);
+            assert_eq!(dates.kept(&quoted).map(Cow::into_owned), expected.map(render::text_of), "{date}");
+            assert_eq!(dates.holds(&quoted), expected == Some(date), "{date}");
+        }
     }
 
     fn lines() -> Lines {

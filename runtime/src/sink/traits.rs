@@ -68,6 +68,21 @@ pub trait Targets: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// For `syncline check --write`: whether the database or namespace is there, which `Prepare` otherwise creates.
+    async fn has_database(&self) -> Result<bool, Failure> {
+        Ok(true)
+    }
+
+    /// Only for one that such a check has created, and that holds no target.
+    async fn drop_database(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Where `Drop` leaves them, removes such a check's rows with these ids, and what remembers their deletes.
+    async fn erase(&self, _ids: &[Vec<u8>]) -> Result<(), Failure> {
+        Ok(())
+    }
+
     /// Whether the store has been dropping keys to save memory. A target that is missing is then prepared again with no
     /// copy, which would only make it drop others.
     async fn evicts(&self) -> Result<bool, Failure> {

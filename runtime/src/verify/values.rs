@@ -12,7 +12,8 @@ use crate::{
 
 /// `value` is as a record has it, and `stored` as in [`Stored::values`].
 pub fn is_same(target: &Target, kind: &ColumnKind, value: &[u8], stored: Option<&str>) -> bool {
-    let expected = Stored::text(kind, value).filter(|_| !kind.is_date() || Dates::default().of(target).holds(value));
+    let kept = if kind.is_date() { Dates::default().of(target).kept(value) } else { Some(value.into()) };
+    let expected = kept.as_deref().and_then(|kept| Stored::text(kind, kept));
     let stored = stored.filter(|text| *kind != ColumnKind::JsonValue || text.as_bytes() != json::NULL);
     let (Some(expected), Some(stored)) = (expected.as_deref(), stored) else {
         return expected.is_none() && stored.is_none();

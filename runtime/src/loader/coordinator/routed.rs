@@ -45,7 +45,7 @@ pub fn extend_all(
             return Ok(None);
         }
         let own = pass.read(pass.context.sink.targets.info(&target))?;
-        alike(&target, info.get_or_insert_with(|| own.clone()), &own)?;
+        info = Some(shared_info(&target, info.as_ref(), own)?);
         pass.put_routed(RoutedTarget { presence: Presence::Ready, ..routed })?;
     }
     Ok(Some(info.unwrap_or_default()))
@@ -161,11 +161,9 @@ fn answer(pass: &mut Pass, readying: &mut Readying, wanted: &WantedTarget) -> Re
                 return Ok(false);
             }
             named(&pass.state, wanted, Presence::Removed).iter().try_for_each(|routed| fill_again(pass, routed))?;
-            let info = pass.read(pass.context.sink.targets.info(&target))?;
+            let own = pass.read(pass.context.sink.targets.info(&target))?;
             let prepared = pass.state.prepared[&wanted.origin].clone();
-            if others > 0 {
-                alike(&target, &prepared.info, &info)?;
-            }
+            let info = shared_info(&target, (others > 0).then_some(&prepared.info), own)?;
             rebuilds::publish_if_first(pass, &target)?;
             pass.put_prepared(Prepared { info, ..prepared })?;
             pass.put_routed(entry(Presence::Ready))?;
@@ -183,15 +181,22 @@ fn count_within_limit(state: &SinkState, epoch: &SinkEpoch) -> Result<usize, Fai
     Some(state.targets(epoch).len()).filter(|count| *count < most as usize).ok_or_else(|| Failure::Refused(cause()))
 }
 
-/// A row's place is worked out before its target is known.
-fn alike(target: &Target, others: &TargetInfo, own: &TargetInfo) -> Result<(), Failure> {
+/// A row is encoded before its target is known, so all must be alike. But only older ones have the columns that were
+/// dropped, and what follows from the server's version is as the newest answer has it.
+fn shared_info(target: &Target, others: Option<&TargetInfo>, mut own: TargetInfo) -> Result<TargetInfo, Failure> {
+    let Some(others) = others else { return Ok(own) };
+    own.nulled_columns.extend_from_slice(&others.nulled_columns);
+    own.nulled_columns.sort();
+    own.nulled_columns.dedup();
+    let TargetInfo { nulled_columns, nearest_years, misread_floats, rounds_floats, .. } = own.clone();
+    let others = TargetInfo { nulled_columns, nearest_years, misread_floats, rounds_floats, ..others.clone() };
     let cause = || {
         format!(
             "{} differs from the table's other targets in its key, its own columns or their types. Make them alike",
             target.name
         )
     };
-    (others == own).then_some(()).ok_or_else(|| Failure::Refused(cause()))
+    (others == own).then_some(own).ok_or_else(|| Failure::Refused(cause()))
 }
 
 #[cfg(test)]

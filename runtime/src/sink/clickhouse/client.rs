@@ -1,20 +1,20 @@
-//! Statements over the HTTP interface, and what their errors mean.
+//! Statements over the HTTP interface.
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, StatusCode, header::CONNECTION};
 use serde::de::DeserializeOwned;
-use syncline_crds::report::{Problem, Reason};
+use syncline_crds::report::Problem;
 
+use super::errors::{self, Context, Error, Kind, SIZE_LIMIT};
 use crate::{
     config::Config,
-    sink::{
-        Failure,
-        http::{Http, address},
-    },
+    sink::{Failure, http::Http},
 };
 
 /// Set with each request, so that no profile changes what is stored or when it counts as stored.
-const SETTINGS: [(&str, &str); 15] = [
+const SETTINGS: [(&str, &str); 17] = [
     ("async_insert", "0"),
     ("insert_deduplicate", "0"),
     ("date_time_input_format", "basic"),
@@ -31,27 +31,73 @@ const SETTINGS: [(&str, &str); 15] = [
     ("max_query_size", "67108864"),
     // Otherwise an error could follow a status of 200.
     ("wait_end_of_query", "1"),
+    // Text in a JSON column stays text.
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
 ];
-const SIZE_LIMIT: &str = "any proxy's limit, and max_memory_usage in ClickHouse";
 
 pub struct QueryClient {
-    http: Http,
+    pub http: Http,
     pub database: String,
     user: Option<String>,
     password: Option<String>,
+    /// An insert has met the limit on partitions, and the user may lift it.
+    lifts_partition_limit: AtomicBool,
+}
+
+#[derive(Clone, Default)]
+pub struct Request {
+    /// With it, the body holds rows. Otherwise the body is the statement.
+    insert: Option<String>,
+    body: Bytes,
+    parameters: Vec<(&'static str, String)>,
+    closes_connection: bool,
+}
+
+impl Request {
+    pub fn statement(text: String) -> Self {
+        Self { body: text.into(), ..Self::default() }
+    }
+
+    /// Its answer has each row as a line of JSON.
+    pub fn query(text: String) -> Self {
+        Self::statement(text + " FORMAT JSONEachRow")
+    }
+
+    pub fn insert(qualified_table: &str, rows: Bytes) -> Self {
+        let insert = Some(format!("INSERT INTO {qualified_table} FORMAT JSONEachRow"));
+        Self { insert, body: rows, ..Self::default() }
+    }
+
+    pub fn with(mut self, parameter: &'static str, value: impl ToString) -> Self {
+        self.parameters.push((parameter, value.to_string()));
+        self
+    }
+
+    /// So that a balancer of connections may give the next request to another server.
+    pub fn closing_connection(self) -> Self {
+        Self { closes_connection: true, ..self }
+    }
 }
 
 pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`"))
 }
 
+pub fn lines(answer: &[u8]) -> impl Iterator<Item = &[u8]> {
+    answer.split(|byte| *byte == b'\n').filter(|line| !line.is_empty())
+}
+
 impl QueryClient {
     pub fn new(config: &Config, sink: &syncline_crds::Sink, spec: &syncline_crds::ClickHouse) -> Result<Self, Problem> {
         Ok(Self {
-            http: Http::new(config, sink, "ClickHouse", &spec.url, &spec.tls)?,
+            http: Http::new(config, sink, "ClickHouse", &spec.url, &spec.tls)?
+                .usual_port(8123)
+                .with_fallbacks(&spec.fallback_urls)?,
             database: spec.database.clone(),
             user: spec.user.clone(),
             password: spec.password.as_ref().map(|secret| config.password(secret).map(str::to_owned)).transpose()?,
+            lifts_partition_limit: AtomicBool::new(false),
         })
     }
 
@@ -59,97 +105,69 @@ impl QueryClient {
         format!("{}.{}", quote(&self.database), quote(table))
     }
 
-    pub async fn insert(&self, table: &str, rows: Bytes) -> Result<(), Failure> {
-        self.send(Some(&format!("INSERT INTO {} FORMAT JSONEachRow", self.qualified(table))), rows).await.map(drop)
-    }
-
-    pub async fn execute(&self, statement: String) -> Result<(), Failure> {
-        self.send(None, statement.into()).await.map(drop)
-    }
-
-    /// Each row as a JSON object.
-    pub async fn lines(&self, query: String) -> Result<Vec<Bytes>, Failure> {
-        let body = self.send(None, (query + " FORMAT JSONEachRow").into()).await?;
-        Ok(body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).map(|line| body.slice_ref(line)).collect())
+    pub async fn execute(&self, request: Request) -> Result<(), Failure> {
+        Ok(self.send(request).await.map(drop)?)
     }
 
     pub async fn rows<T: DeserializeOwned>(&self, query: String) -> Result<Vec<T>, Failure> {
-        let row = |line: &Bytes| serde_json::from_slice(line).map_err(|_| self.http.unexpected(StatusCode::OK).into());
-        self.lines(query).await?.iter().map(row).collect()
+        self.parse(&self.send(Request::query(query)).await?)
     }
 
-    async fn send(&self, insert: Option<&str>, body: Bytes) -> Result<Bytes, Failure> {
-        let mut request =
-            self.http.request(Method::POST, self.http.url(&[""])).query(&SETTINGS).query(&[("query", insert)]);
-        if let Some(user) = &self.user {
-            request = request.basic_auth(user, self.password.as_ref());
-        }
-        let answer = self.http.send(request.body(body)).await?;
-        match answer.status {
-            StatusCode::OK => Ok(answer.body),
-            StatusCode::PAYLOAD_TOO_LARGE => Err(Failure::TooLarge(SIZE_LIMIT)),
-            status => Err(self
-                .failure(&String::from_utf8_lossy(&answer.body), insert.is_some())
-                .unwrap_or_else(|| self.http.unexpected(status).into())),
-        }
+    pub fn parse<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<Vec<T>, Failure> {
+        let row = |line| serde_json::from_slice(line).map_err(|_| self.http.unexpected(StatusCode::OK).into());
+        lines(answer).map(row).collect()
     }
 
-    /// An error's text may quote rows, so only its name is passed on, and the column that it names.
-    fn failure(&self, text: &str, is_insert: bool) -> Option<Failure> {
-        let is_name = |part: &&str| {
-            part.len() > 3
-                && part.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_')
+    /// One insert over many partitions makes fewer parts than the same rows in several, so the limit on them is lifted
+    /// once it is met, where the user may do that.
+    pub async fn send(&self, request: Request) -> Result<Bytes, Error> {
+        let lifted = |request: Request| request.with("max_partitions_per_insert_block", 0);
+        if self.lifts_partition_limit.load(Ordering::Relaxed) {
+            match self.send_once(lifted(request.clone())).await {
+                Err(error) if error.kind == Kind::SettingForbidden => {
+                    self.lifts_partition_limit.store(false, Ordering::Relaxed);
+                }
+                outcome => return outcome,
+            }
+        }
+        let over_limit = match self.send_once(request.clone()).await {
+            Err(error) if error.kind == Kind::TooManyPartitions => error,
+            outcome => return outcome,
         };
-        let name = text.contains("Code: ").then(|| text.split(['(', ')']).rfind(is_name))??;
-        let said = format!("ClickHouse answered {name}");
-        Some(match name {
-            "UNKNOWN_TABLE" | "UNKNOWN_DATABASE" => Failure::Missing,
-            "AUTHENTICATION_FAILED" | "REQUIRED_PASSWORD" | "UNKNOWN_USER" | "WRONG_PASSWORD" => {
-                let at = address(&self.http.base);
-                Problem::new(
-                    Reason::SinkAuthentication,
-                    format!("ClickHouse at {at} refused the login. Check the sink's user and password"),
-                )
-                .into()
+        match self.send_once(lifted(request)).await {
+            Err(error) if error.kind == Kind::SettingForbidden => Err(over_limit),
+            outcome => {
+                self.lifts_partition_limit.store(true, Ordering::Relaxed);
+                outcome
             }
-            "ACCESS_DENIED" | "READONLY" => {
-                let grant = format!("GRANT SELECT, INSERT, ALTER, CREATE, DROP TABLE ON {}.*", quote(&self.database));
-                Problem::new(Reason::SinkAccessDenied, format!("{said}. The user needs: {grant}")).into()
-            }
-            "TOO_MANY_PARTS" => Problem::new(Reason::SinkThrottling, format!("{said}, so inserts are slowed")).into(),
-            "MEMORY_LIMIT_EXCEEDED" | "TOO_MANY_SIMULTANEOUS_QUERIES" => Problem::new(
-                Reason::SinkOverloaded,
-                format!("{said}. Lower loader.batch.maxBytes or loader.maxInFlight"),
-            )
-            .into(),
-            _ if !WRONG.iter().any(|start| name.starts_with(start)) => {
-                Problem::new(Reason::SinkFailing, format!("{said}. See its log")).into()
-            }
-            _ if is_insert => {
-                let column = text
-                    .rsplit_once("while reading the value of key ")
-                    .and_then(|(_, rest)| rest.split_once("): (at row"));
-                let column = column.map(|(column, _)| format!(" for its column {column:.64}")).unwrap_or_default();
-                Failure::BadRow(format!("ClickHouse refused a row{column}, with {name}. Mend the row, or the table"))
-            }
-            _ => Failure::Refused(format!("{said}. See its log")),
-        })
+        }
+    }
+
+    async fn send_once(&self, request: Request) -> Result<Bytes, Error> {
+        let Request { insert, body, parameters, closes_connection } = request;
+        let is_default = |(name, _): &(&str, &str)| parameters.iter().all(|(chosen, _)| chosen != name);
+        let (base, defaults) = (self.http.endpoints.current(), Vec::from_iter(SETTINGS.into_iter().filter(is_default)));
+        let mut post = self.http.request(Method::POST, self.http.url(&[""]));
+        post = post.query(&defaults).query(&parameters).query(&[("query", &insert)]);
+        if let Some(user) = &self.user {
+            post = post.basic_auth(user, self.password.as_ref());
+        }
+        if closes_connection {
+            post = post.header(CONNECTION, "close");
+        }
+        let answer = self.http.send(post.body(body)).await?;
+        match answer.status {
+            StatusCode::OK => return Ok(answer.body),
+            StatusCode::PAYLOAD_TOO_LARGE => return Err(Failure::TooLarge(SIZE_LIMIT).into()),
+            _ => {}
+        }
+        let (address, database) = (self.http.address(), quote(&self.database));
+        let context = Context { address: &address, quoted_database: &database, has_rows: insert.is_some() };
+        let error = errors::interpret(&String::from_utf8_lossy(&answer.body), &context);
+        let error = error.unwrap_or_else(|| self.http.unexpected(answer.status).into());
+        if error.kind == Kind::ReplicaCutOff {
+            self.http.endpoints.failed(base);
+        }
+        Err(error)
     }
 }
-
-/// How the names of the errors start that trying again will not mend.
-const WRONG: [&str; 13] = [
-    "CANNOT_PARSE",
-    "CANNOT_CONVERT",
-    "CANNOT_INSERT_NULL",
-    "VIOLATED_CONSTRAINT",
-    "INCORRECT_DATA",
-    "ARGUMENT_OUT_OF_BOUND",
-    "DECIMAL_OVERFLOW",
-    "TYPE_MISMATCH",
-    "UNKNOWN_ELEMENT",
-    "UNKNOWN_IDENTIFIER",
-    "ILLEGAL_",
-    "ALTER_OF_COLUMN",
-    "BAD_ARGUMENTS",
-];

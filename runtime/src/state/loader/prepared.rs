@@ -109,6 +109,9 @@ pub struct TargetInfo {
     /// A date outside these years is stored as the nearest one inside them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest_years: Option<Years>,
+    /// The columns in which it may read a float's shortest digits as the next float.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub misread_floats: Vec<String>,
     /// By column, the store's type for it, where that decides how a value is written.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub column_types: BTreeMap<String, String>,

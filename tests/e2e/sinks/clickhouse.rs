@@ -1,1 +1,0 @@
-//! ClickHouse in clusters, and with tables that users made.
