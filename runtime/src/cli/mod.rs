@@ -36,7 +36,12 @@ pub enum Command {
         listen: Listen,
     },
     /// Validate a manifest and try every connection, naming the fix for each problem
-    Check(Input),
+    Check {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        options: check::CheckOptions,
+    },
     /// Compare each sink with its source. Exits with 0 if they are equal, 1 if not, and 2 if it can't tell
     Verify {
         #[command(flatten)]
@@ -143,8 +148,10 @@ impl Command {
                 let process = process_id(&manifest.pipeline);
                 serve(&annotated(manifest, PROCESS, process), &sources, &sinks, listen.listen)?;
             }
-            Self::Check(input) => {
-                return Ok(check::check(&input.read_valid()?.resolve(), async_runtime()?.handle()));
+            Self::Check { input, options } => {
+                let manifest = input.read_valid()?;
+                find_sinks(&manifest, &options.sinks)?;
+                return check::check(&manifest.resolve(), &options, async_runtime()?.handle());
             }
             Self::Verify { input, options } => {
                 let manifest = input.read_valid()?;

@@ -21,6 +21,7 @@ mod open;
 pub mod options;
 mod redis;
 mod row;
+mod scratch;
 mod shared_ids;
 mod shared_scan;
 mod sql;
@@ -38,6 +39,7 @@ pub use self::{
     names::unmatched_names,
     open::open,
     row::{Dates, Encoder, Row},
+    scratch::for_scratch_target,
     shared_ids::{Addresses, OwnDelete, write_with_own_deletes},
     shared_scan::{Question, SharedScan},
     store::Sink,

@@ -153,6 +153,10 @@ fn a_redis_that_answers_nothing_is_reported_long_before_a_request_times_out() ->
     subject.change("UPDATE t SET n = 0").and_then(|()| wait_healthy(&pipeline))
 }
 
+fn check_write_proves_the_store(store: Store) -> Result<()> {
+    super::proving::passes_and_leaves_nothing(store, &Subject::new(store, "DO 0")?.rig.manifest)
+}
+
 fn deletes_can_be_marked_or_kept(store: Store) -> Result<()> {
     let mut subject = Subject::new(store, &format!("{} {}", numbers("t", 3), numbers("kept", 3)))?;
     subject.rig.set(
@@ -193,7 +197,7 @@ macro_rules! conforms {
             conforms!(super::Store::$store => replay_and_a_stale_writer_change_nothing a_row_can_be_deleted_and_inserted_again
                 every_type_arrives_and_verifies awkward_keys_and_values_stay_text schema_changes_are_followed
                 a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest an_outage_loses_nothing
-                deletes_can_be_marked_or_kept merged_tables_with_equal_keys_stay_apart);
+                deletes_can_be_marked_or_kept merged_tables_with_equal_keys_stay_apart check_write_proves_the_store);
         }
     };
     ($store:expr => $($test:ident)*) => {$(

@@ -70,6 +70,7 @@ public final class Standalone {
             dump(connection, name, exchange);
           }
         });
+    server.createContext("/namespaces/", exchange -> findNamespace(connection, exchange));
     server.start();
   }
 
@@ -84,6 +85,16 @@ public final class Standalone {
           }
         };
     new Thread(serve).start();
+  }
+
+  private static void findNamespace(Connection connection, HttpExchange exchange)
+      throws IOException {
+    String name = exchange.getRequestURI().getQuery();
+    try (var admin = connection.getAdmin()) {
+      boolean exists = java.util.List.of(admin.listNamespaces()).contains(name);
+      exchange.sendResponseHeaders(exists ? 200 : 404, -1);
+    }
+    exchange.close();
   }
 
   /** The query is the TTL of the table's only family. */

@@ -65,6 +65,10 @@ impl HBase {
         })
     }
 
+    pub fn has_namespace(&self, name: &str) -> Result<bool> {
+        Ok(client()?.get(format!("http://{}/namespaces/?{name}", self.dump)).send()?.status().is_success())
+    }
+
     pub fn table(&self, namespace: &str, table: &str) -> HBaseTable {
         HBaseTable { url: format!("http://{}/{namespace}:{table}", self.dump) }
     }

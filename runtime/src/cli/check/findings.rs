@@ -1,5 +1,7 @@
 //! What `syncline check` has found about one subject.
 
+use std::io::{self, Write};
+
 use syncline_crds::report::Problem;
 
 #[derive(Default)]
@@ -20,9 +22,14 @@ impl Findings {
 
     /// Gives the number of problems.
     pub fn print(&self, subject: &str) -> usize {
-        println!("{} {subject}", if self.problems.is_empty() { "ok  " } else { "FAIL" });
-        self.problems.iter().for_each(|problem| println!("       {problem}"));
-        self.notes.iter().for_each(|note| println!("       note: {note}"));
+        print_line(&format!("{} {subject}", if self.problems.is_empty() { "ok  " } else { "FAIL" }));
+        self.problems.iter().for_each(|problem| print_line(&format!("       {problem}")));
+        self.notes.iter().for_each(|note| print_line(&format!("       note: {note}")));
         self.problems.len()
     }
+}
+
+/// A closed pipe must not end a check that has a scratch target to drop.
+pub fn print_line(line: &str) {
+    let _ = writeln!(io::stdout(), "{line}");
 }

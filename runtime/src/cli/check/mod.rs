@@ -1,16 +1,22 @@
-//! `syncline check`: tries all that a pipeline needs, and changes nothing.
+//! `syncline check`: tries all that a pipeline needs, and changes nothing but a scratch target of its own.
 
 mod findings;
 mod indexes;
 mod server;
 mod sink;
+mod write;
 
 use std::{collections::HashMap, process::ExitCode};
 
+use clap::Args;
 use syncline_crds::report::Problem;
 use tokio::runtime::Handle;
 
-use self::{findings::Findings, server::check_server, sink::check_sink};
+use self::{
+    findings::{Findings, print_line},
+    server::check_server,
+    sink::check_sink,
+};
 use crate::{
     config::Config,
     kafka::topics::{self, TopicReview},
@@ -34,7 +40,34 @@ struct Listing {
     sources: usize,
 }
 
-pub fn check(config: &Config, runtime: &Handle) -> ExitCode {
+#[derive(Args)]
+pub struct CheckOptions {
+    /// Also have each store do all that loaders rely on, in a scratch target that is then dropped
+    #[arg(long)]
+    write: bool,
+    /// With --write, try only this sink's scratch target, and neither the sources nor Kafka
+    #[arg(long = "sink", value_name = "SINK", requires = "write")]
+    pub sinks: Vec<String>,
+}
+
+pub fn check(config: &Config, options: &CheckOptions, runtime: &Handle) -> Result<ExitCode, Problem> {
+    let is_whole = options.sinks.is_empty();
+    let (mut problems, epochs) = if is_whole { check_pipeline(config, runtime) } else { (0, Vec::new()) };
+    if options.write {
+        let sinks = config.pipeline.spec.sinks.iter().filter(|sink| is_whole || options.sinks.contains(&sink.name));
+        problems += runtime.block_on(write::prove(config, &Vec::from_iter(sinks), &epochs))?;
+    }
+    print_line(&match problems {
+        0 if is_whole => "The pipeline is ready to run.".into(),
+        0 => "No problems.".into(),
+        1 => "1 problem.".into(),
+        count => format!("{count} problems."),
+    });
+    Ok(if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Gives the number of problems, and the epochs of the tables that could be listed.
+fn check_pipeline(config: &Config, runtime: &Handle) -> (usize, Vec<Epoch>) {
     let (spec, pipeline) = (&config.pipeline.spec, &Pipeline::new(config));
     let (mut listing, mut known, mut problems) = (Listing::default(), KnownTables::default(), 0);
     for source in &spec.sources {
@@ -53,19 +86,14 @@ pub fn check(config: &Config, runtime: &Handle) -> ExitCode {
         problems += unmatched.print(&format!("tables ({} matched)", listing.names.len()));
     }
     listing.lines.sort();
-    listing.lines.iter().for_each(|line| println!("ok   {line}"));
+    listing.lines.iter().for_each(|line| print_line(&format!("ok   {line}")));
     problems += Findings::of(|findings| check_kafka(config, findings)).print("kafka");
     for sink in &spec.sinks {
         let check = |findings: &mut _| runtime.block_on(check_sink(pipeline, sink, &listing.epochs, findings));
         problems += Findings::of(|findings| check(findings).map_err(Failure::into_problem))
             .print(&format!("sink {}", sink.name));
     }
-    match problems {
-        0 => println!("The pipeline is ready to run."),
-        1 => println!("1 problem."),
-        count => println!("{count} problems."),
-    }
-    if problems == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    (problems, listing.epochs)
 }
 
 fn is_taken(pipeline: &Pipeline<'_>, recopy: &str) -> bool {

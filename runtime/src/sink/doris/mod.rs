@@ -158,6 +158,17 @@ impl Targets for Doris {
         }
     }
 
+    async fn has_database(&self) -> Result<bool, Failure> {
+        match self.list("").await {
+            Err(Failure::Missing) => Ok(false),
+            listed => listed.map(|_| true),
+        }
+    }
+
+    async fn drop_database(&self) -> Result<(), Failure> {
+        self.frontend.ddl(&format!("DROP DATABASE IF EXISTS {}", frontend::quote(&self.frontend.database))).await
+    }
+
     async fn list(&self, _: &str) -> Result<Vec<String>, Failure> {
         // Without LIKE, which may heed case.
         let rows = self.frontend.sql(&format!("SHOW TABLES FROM {}", frontend::quote(&self.frontend.database))).await?;

@@ -226,6 +226,14 @@ impl Targets for HBase {
         Ok(Progress::Done)
     }
 
+    async fn has_database(&self) -> Result<bool, Failure> {
+        self.has_namespace().await
+    }
+
+    async fn drop_database(&self) -> Result<(), Failure> {
+        self.gateway.call("deleteNamespace", fields([(1, binary(&self.namespace))])).await.map(drop)
+    }
+
     async fn list(&self, _: &str) -> Result<Vec<String>, Failure> {
         if !self.has_namespace().await? {
             return Ok(Vec::new());

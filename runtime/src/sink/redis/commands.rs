@@ -157,6 +157,17 @@ pub async fn write(connection: &Connection, mut body: &[u8], ttl: Option<Duratio
     stream::iter(calls).buffer_unordered(OPEN_CALLS).try_collect().await
 }
 
+/// Removes the keys and their graves, whatever their versions.
+pub async fn erase(connection: &Connection, keys: &[Vec<u8>]) -> Result<(), Failure> {
+    let erase = async |keys: Vec<Vec<u8>>| {
+        let graves: Vec<_> = keys.iter().map(|key| grave(key)).collect();
+        connection.query::<()>(redis::cmd("DEL").arg(keys).arg(graves)).await
+    };
+    let calls: Vec<_> =
+        calls(keys.to_vec(), |key| key, connection.is_cluster().await?).into_iter().map(erase).collect();
+    stream::iter(calls).buffer_unordered(OPEN_CALLS).try_collect().await
+}
+
 /// A key that exists, with a string's value, or a hash's fields and values.
 pub struct StoredForm(Vec<u8>, Vec<Vec<u8>>);
 

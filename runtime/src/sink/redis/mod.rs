@@ -125,6 +125,10 @@ impl Targets for Redis {
         Ok(if exists { TargetStatus::Ready } else { TargetStatus::Missing })
     }
 
+    async fn erase(&self, ids: &[Vec<u8>]) -> Result<(), Failure> {
+        commands::erase(&self.connection, ids).await
+    }
+
     async fn evicts(&self) -> Result<bool, Failure> {
         Ok(self.primaries().await?.iter().any(Server::has_evicted_any_kind))
     }
