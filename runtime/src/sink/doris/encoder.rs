@@ -20,10 +20,7 @@ pub fn dates(target: &Target) -> Dates {
 pub fn encoder(target: &Target) -> Box<dyn Encoder> {
     let (lines, schema, info) =
         (Lines::new(target, dates(target), DELETE_SIGN, "Doris"), &target.epoch.schema, &target.info);
-    if info.max_bytes.is_empty()
-        && info.nulled_columns.is_empty()
-        && !schema.columns.iter().any(|column| holds_json(&column.kind))
-    {
+    if info.max_bytes.is_empty() && !schema.columns.iter().any(|column| holds_json(&column.kind)) {
         return Box::new(lines);
     }
     let column = |column: &crate::model::Column| FittedColumn {
@@ -31,10 +28,7 @@ pub fn encoder(target: &Target) -> Box<dyn Encoder> {
         is_json: holds_json(&column.kind),
         max_bytes: info.max_bytes.get(&column.name).copied(),
     };
-    let nulled = info.nulled_columns.iter().filter(|name| schema.position(name).is_none());
-    let ending =
-        nulled.map(|name| format!(",{}:null", serde_json::Value::from(name.as_str()))).collect::<String>() + "}";
-    Box::new(Fitted { lines, columns: schema.columns.iter().map(column).collect(), key: schema.key.clone(), ending })
+    Box::new(Fitted { lines, columns: schema.columns.iter().map(column).collect(), key: schema.key.clone() })
 }
 
 /// For the tables whose rows can't be passed on as they are.
@@ -42,8 +36,6 @@ struct Fitted {
     lines: Lines,
     columns: Vec<FittedColumn>,
     key: Vec<usize>,
-    /// What follows a row's last column.
-    ending: String,
 }
 
 struct FittedColumn {
@@ -81,7 +73,7 @@ impl Encoder for Fitted {
                 fitted.extend_from_slice(value);
             }
         }
-        fitted.extend_from_slice(self.ending.as_bytes());
+        fitted.push(b'}');
         self.lines.encode(&Row { after: Some(&fitted), ..*row }, body)
     }
 }
