@@ -23,7 +23,7 @@ pub struct Grants {
 impl Grants {
     pub async fn read(frontend: &Frontend, policy: SchemaChanges) -> Result<Self, Failure> {
         let row = frontend.sql("SHOW GRANTS").await?.into_iter().next();
-        // Doris lists nothing for a user whom only LDAP knows.
+        // With no list to go by, nothing is called lacking.
         let row = row.unwrap_or_else(|| [("GlobalPrivs".into(), "Admin_priv".into())].into());
         Ok(Self::new(row, &frontend.database, policy))
     }
