@@ -82,6 +82,7 @@ pub fn simulate(seed: u64) -> Tally {
     let plan = Plan::random();
     let shares_ids = plan.shares_ids;
     let (mut run, mut events) = (Run::new(World::new(plan, || storm::database(shares_ids))), 0);
+    run.world.stores.values().for_each(|store| store.contents.lock().incarnation = chance(0.3).then_some(0));
     let (faults, fault_share) = (storm::choose_faults(), fastrand::f64() / 2.0);
     let (ddl_share, logs_statements) = ([0.0, 0.02, 0.1][fastrand::usize(..3)], chance(0.2));
     let minimal_share = if run.world.plan.has_documents && chance(0.3) { 0.1 } else { 0.0 };

@@ -89,8 +89,8 @@ pub struct Contents {
     pub is_one_keyspace: bool,
     pub listings: u64,
     pub refuses_listing: bool,
-    /// Its server's name, if it tells one.
-    pub incarnation: Option<&'static str>,
+    /// Its server's number, if it tells one.
+    pub incarnation: Option<u32>,
     pub evicts: bool,
     /// It answers every edit of columns with `NeedsCopy`.
     pub refuses_edits: bool,
@@ -127,6 +127,14 @@ impl Encoder for FakeEncoder {
 }
 
 impl Contents {
+    /// Another server takes over, which lacks some rows. False if the store would not tell.
+    pub fn fail_over(&mut self) -> bool {
+        let Some(number) = &mut self.incarnation else { return false };
+        *number += 1;
+        self.targets.values_mut().for_each(|target| target.rows.retain(|_, _| chance(0.7)));
+        true
+    }
+
     fn swap_in(&mut self, target: &Target, is_approved: bool) -> Result<Progress, Failure> {
         let public = target.name_in_revision(None);
         if !self.targets.contains_key(&target.name) {
@@ -230,7 +238,7 @@ impl Writer for FakeStore {
     }
 
     async fn incarnations(&self) -> Result<Vec<String>, Failure> {
-        Ok(Vec::from_iter(self.contents.lock().incarnation.map(String::from)))
+        Ok(Vec::from_iter(self.contents.lock().incarnation.map(|number| number.to_string())))
     }
 }
 

@@ -28,6 +28,7 @@ pub enum Fault {
     Rescale,
     RefuseRows,
     DropTarget,
+    LoseWrites,
     PurgeBinlog,
     ExpireRecords,
     DeleteDataTopic,
@@ -54,6 +55,7 @@ const FAULTS: &[(Fault, f64)] = &[
     (Fault::Rescale, 0.6),
     (Fault::RefuseRows, 0.3),
     (Fault::DropTarget, 0.1),
+    (Fault::LoseWrites, 0.4),
     (Fault::PurgeBinlog, 0.1),
     (Fault::ExpireRecords, 0.1),
     (Fault::DeleteDataTopic, 0.05),
@@ -96,6 +98,7 @@ pub fn strike(world: &mut World, checker: &mut Checker, fault: Fault) -> bool {
         }
         (Fault::Rescale, _) => world.plan.sinks[sink].loaders = fastrand::usize(1..=3),
         (Fault::RefuseRows, _) => store.lock().is_picky = chance(0.7),
+        (Fault::LoseWrites, _) => return store.lock().fail_over(),
         (Fault::DropTarget, _) => {
             return store.lock().targets.remove(&target_of(["notes", "items", PARENT][fastrand::usize(..3)])).is_some();
         }

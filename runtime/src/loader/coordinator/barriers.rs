@@ -18,7 +18,7 @@ use super::{
     rechecks::Rechecks,
     routed,
     state::{SinkState, grouped},
-    sweeps::Sweep,
+    sweeps::{Sweep, sweep_outgoing},
 };
 use crate::{
     host,
@@ -181,6 +181,7 @@ impl OpenBarrier {
         let epoch = barrier.action.subject().and_then(|(origin, number)| pass.state.epoch(origin, number)).cloned();
         // A target that has passed to another table is not ours to touch.
         let Some((epoch, prepared)) = epoch.as_ref().and_then(|epoch| Some((epoch, pass.state.holder(epoch)?))) else {
+            epoch.iter().try_for_each(|epoch| sweep_outgoing(pass, barrier, epoch))?;
             return Ok(true);
         };
         // If a later epoch is in the target, an action that destroys was done before, or is too late.

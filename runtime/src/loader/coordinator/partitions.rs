@@ -42,11 +42,10 @@ impl EmptiedPartitions {
     }
 
     fn search(&mut self, pass: &Pass, epoch: &SinkEpoch, spans: &KeySpans, barrier: u64) -> Result<bool, Failure> {
-        let (origin, targets) = (&epoch.origin, pass.state.targets(epoch));
-        let Some(first) = targets.first() else { return Ok(true) };
-        let mapper = Mapper::new(&pass.state.can, epoch, &first.info, None).map_err(Failure::Refused)?;
+        let (origin, targets) = (&epoch.origin, pass.state.written_targets(epoch));
         let spans = &with_margin(epoch, spans.clone());
         let page = |target: &Target, cursor: &mut Cursor| {
+            let mapper = Mapper::new(&pass.state.can, &target.epoch, &target.info, None).map_err(Failure::Refused)?;
             let rows = pass.read(pass.context.sink.scan_older(target, barrier, cursor))?;
             keys_within(&mapper, epoch, spans, &rows)
                 .ok_or_else(|| Failure::Refused("the store does not give the rows' keys back".into()))
@@ -67,7 +66,8 @@ impl EmptiedPartitions {
         }
         if let Some(concern) = concern(*older, pass.state.max_unapproved_rows).filter(|_| !pass.state.is_approved(&id))
         {
-            let name = pass.state.target(epoch).name;
+            let old = pass.state.outgoing(epoch).map(|(_, old)| format!(" and {}", pass.state.target(&old).name));
+            let name = pass.state.target(epoch).name + &old.unwrap_or_default();
             let action =
                 format!("remove {} rows from {name} that table {origin} has lost with a partition", older.rows);
             self.approval.get_or_insert_with(|| pass.ask(id, format!("{action}: {concern}")));

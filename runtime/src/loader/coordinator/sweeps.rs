@@ -138,6 +138,15 @@ fn has_whole_copy(state: &SinkState, barrier: &Barrier, origin: &Origin, older_t
         && state.recopies_of(origin).iter().all(|recopy| recopy.is_covered_by(older_than))
 }
 
+/// For a barrier from before the table's rebuild: only the targets that users still search can need its sweep.
+pub fn sweep_outgoing(pass: &mut Pass, barrier: &Barrier, epoch: &SinkEpoch) -> Result<(), Problem> {
+    let (state, Action::Sweep { origin, older_than, .. }) = (&pass.state, &barrier.action) else { return Ok(()) };
+    let is_due = state.prepared.get(origin).is_some_and(|table| table.kept_outgoing().is_some())
+        && !epoch.keeps_rows(&state.spec)
+        && has_whole_copy(state, barrier, origin, *older_than);
+    if is_due { pass.begin_sweep(origin, *older_than) } else { Ok(()) }
+}
+
 fn is_superseded(later: &[Barrier], origin: &Origin, older_than: u64) -> bool {
     later.iter().any(|later| match &later.action {
         Action::Sweep { origin: swept, older_than: up_to, .. } => swept == origin && *up_to >= older_than,
@@ -211,7 +220,7 @@ impl Sweep {
         if !pass.state.recopies_of(origin).iter().any(PendingRecopy::is_for_lost_writes) {
             pass.replace_recopies(origin, None)?;
         }
-        let is_done = self.resume(pass, barrier, later, epoch, older_than)?;
+        let is_done = self.resume(pass, barrier.id, is_superseded(later, origin, older_than), epoch, older_than)?;
         if is_done {
             pass.replace_recopies(origin, None)?;
         }
@@ -221,8 +230,8 @@ impl Sweep {
     fn resume(
         &mut self,
         pass: &mut Pass,
-        barrier: &Barrier,
-        later: &[Barrier],
+        barrier: u64,
+        is_superseded: bool,
         epoch: &SinkEpoch,
         older_than: u64,
     ) -> Result<bool, Failure> {
@@ -230,8 +239,8 @@ impl Sweep {
         if epoch.layout.deletes == Deletes::Keep {
             return Ok(true);
         }
-        let (id, targets) = (pass.approval_id("sweep", &(origin, barrier.id)), pass.state.targets(epoch));
-        let (is_superseded, is_approved) = (is_superseded(later, origin, older_than), pass.state.is_approved(&id));
+        let (id, targets) = (pass.approval_id("sweep", &(origin, barrier)), pass.state.targets(epoch));
+        let is_approved = pass.state.is_approved(&id);
         let removal = |clearing: &Clearing| format!("{} that table {origin} does not have", clearing.counts());
         loop {
             let clearing = &mut self.clearing;

@@ -18,7 +18,7 @@ const ROWS: i32 = 30;
 
 fn searched(revision: u32, is_routed: bool) -> Run {
     let sink = SinkPlan { has_ids: true, revision: Some(revision), is_routed, ..Plan::plain().sinks[0].clone() };
-    let plan = Plan { sinks: vec![sink], chunk_rows: 2, ..Plan::plain() };
+    let plan = Plan { sinks: vec![sink], chunk_rows: 1, ..Plan::plain() };
     Run::calm(plan, || storm::database_with(&[("notes", ROWS), (CHILD, ROWS), ("items_0", 3)]))
 }
 
@@ -57,20 +57,28 @@ fn changes_reach_the_old_index_during_the_copy_and_none_after_the_swap() {
     set_loaders(&mut run, 0);
     run.database().write("notes", ROWS - 3, None);
     run.database().commit(0);
+    run.database().edit("items_0").rows.clear();
+    run.database().commit_ddl("TRUNCATE items_0".into());
     run.pass(Duration::from_secs(3));
     run.world.plan.sinks[0].loaders = 1;
     rebuild(&mut run, 2);
     let records = run.checker.records;
     pass_until(&mut run, |run| run.checker.records > records);
     change_rows(&run);
-    run.pass(Duration::from_secs(3));
+    run.database().change_partition(CHILD, 8, false);
+    for _ in 0..30 {
+        run.pass(Duration::from_secs(1));
+        if difference_in(&mut run, 1).is_none() {
+            break;
+        }
+    }
     assert_eq!((difference_in(&mut run, 1), alias(&run, "shop_notes").unwrap()), (None, "shop_notes-r1".into()));
     assert!(difference_in(&mut run, 2).is_some(), "the copy has ended already");
 
     // A new region's index has no swap to wait for.
     run.database().write(CHILD, ROWS + 1, Some(vec![Some(0), Some(9), Some(5)]));
     run.database().commit(0);
-    run.pass(Duration::from_secs(2));
+    pass_until(&mut run, |run| alias(run, "shop_orders_9").is_some());
     let aliases = ["shop_orders_9", "shop_orders_1"].map(|name| alias(&run, name).unwrap());
     assert_eq!(aliases, ["shop_orders_9-r2", "shop_orders_1-r1"]);
 

@@ -193,7 +193,7 @@ fn a_sink_that_was_suspended_past_the_retention_is_copied_only_if_it_had_somethi
 /// Its loaders know the store's server.
 fn with_named_server(loaders: usize) -> Run {
     let mut run = calm(Plan::plain());
-    store(&run).lock().incarnation = Some("first");
+    store(&run).lock().incarnation = Some(1);
     run.world.edit(|plan| plan.sinks[0].loaders = loaders);
     run.settle();
     run.pass(seconds(10));
@@ -214,7 +214,7 @@ fn writes_that_a_failover_or_a_restart_loses_are_reported_at_once_and_cost_one_c
         run.pass(seconds(1));
 
         store(&run).lock().targets = if is_emptied { Default::default() } else { replica };
-        store(&run).lock().incarnation = Some("second");
+        store(&run).lock().incarnation = Some(2);
         run.world.plan.sinks[0].loaders = 2;
         run.world.reconcile(1.0);
         run.pass(seconds(2));
@@ -242,7 +242,7 @@ fn a_cache_that_evicts_is_filled_again_only_when_its_server_is_replaced() {
     assert_eq!((amount(&run, 7), amount(&run, 8), run.database().rows_read - read), (None, Some(1), 0));
     assert!(report(&run).notices.iter().any(|notice| notice.reason == Reason::KeysEvicted));
 
-    store(&run).lock().incarnation = Some("second");
+    store(&run).lock().incarnation = Some(2);
     run.settle();
     assert_eq!(run.database().rows_read - read, ROWS as u64);
 }
