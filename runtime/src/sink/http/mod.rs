@@ -34,8 +34,6 @@ pub struct Http {
     /// The store's name, for messages.
     store: &'static str,
     usual_port: Option<u16>,
-    /// The sink's `url`.
-    pub base: Url,
     pub endpoints: Endpoints,
 }
 
@@ -89,7 +87,6 @@ impl Http {
             sink: sink.name.clone(),
             store,
             usual_port: None,
-            base: parse_url(&sink.name, url)?,
             endpoints: Endpoints::new(&sink.name, url, &[])?,
         })
     }
