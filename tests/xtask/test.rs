@@ -5,6 +5,7 @@ use std::{env, ffi::OsString, process::Command, time::Instant};
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use syncline_tests::{
+    Doris, DorisSettings,
     cluster::{self, tools},
     stack::{
         install::{self, repository},
@@ -53,6 +54,11 @@ pub fn run(full: bool) -> Result<()> {
                         .args(["--skip", "sinks::"])
                         .env(FLAVOUR_VARIABLE, flavour),
                 )
+            })?;
+        }
+        for flavour in DorisSettings::FLAVOURS {
+            step(&format!("Conformance on the double of Doris {flavour}"), || {
+                cargo::run(tests("test --test e2e conformance::doris::").env(Doris::FLAVOUR_VARIABLE, flavour))
             })?;
         }
         for sabotage in Sabotage::value_variants() {

@@ -11,6 +11,8 @@ struct Subject {
     rig: Rig,
     store: Store,
     network: Proxy,
+    /// To the port that Doris has for SQL.
+    query_network: Option<Proxy>,
 }
 
 impl Subject {
@@ -18,7 +20,21 @@ impl Subject {
         let (mut rig, network) = (Rig::new(schema)?, Proxy::start(store.address()?)?);
         rig.manifest = store.add_sink(rig.manifest.clone().unset("/spec/sinks"), network.address)?;
         rig.set("/spec/sinks/0/loader", json!({"batch": {"maxWait": "50ms"}, "retry": {"maxBackoff": "500ms"}}));
-        Ok(Self { rig, store, network })
+        let mut query_network = None;
+        if let Store::Doris | Store::DorisAs(_) = store {
+            let proxy = query_network.insert(Proxy::start(store.doris()?.query_address()?)?);
+            rig.set("/spec/sinks/0/doris/queryPort", proxy.address.port());
+        }
+        Ok(Self { rig, store, network, query_network })
+    }
+
+    fn set_reachable(&self, is_reachable: bool) {
+        for network in self.query_network.iter().chain([&self.network]) {
+            network.refuse(!is_reachable);
+            if !is_reachable {
+                network.cut();
+            }
+        }
     }
 
     fn synced(&self) -> Result<Syncline> {
@@ -132,11 +148,10 @@ fn a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest(store: Store) 
 fn an_outage_loses_nothing(store: Store) -> Result<()> {
     let subject = Subject::new(store, &numbers("t", 20))?;
     let pipeline = subject.synced()?;
-    subject.network.refuse(true);
-    subject.network.cut();
+    subject.set_reachable(false);
     subject.rig.db.execute(&format!("UPDATE t SET n = -n; DELETE FROM t WHERE id < 5; {}", fill("t", 21, 500)))?;
     wait_problem(&pipeline, &store.name(), "SinkUnreachable")?;
-    subject.network.refuse(false);
+    subject.set_reachable(true);
     subject.wait_equal()?;
     wait_healthy(&pipeline)
 }
@@ -217,3 +232,22 @@ conforms!(redis8_json, Redis8Json);
 conforms!(redis8_hash, Redis8Hash);
 conforms!(clickhouse, ClickHouse);
 conforms!(hbase, HBase);
+
+/// Between them, the releases and modes of Doris meet each test. `cargo xtask test --full` gives each of them all.
+macro_rules! doris_as {
+    ($module:ident, $flavour:literal: $($test:ident)*) => {
+        mod $module {
+            conforms!(super::Store::DorisAs($flavour) => $($test)*);
+        }
+    };
+}
+
+doris_as!(doris_2_1, "2.1": every_type_arrives_and_verifies schema_changes_are_followed);
+doris_as!(doris_3_0, "3.0": awkward_keys_and_values_stay_text);
+doris_as!(doris_3_0_decoupled, "3.0-decoupled": a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest);
+doris_as!(doris_3_1, "3.1": deletes_can_be_marked_or_kept);
+doris_as!(doris_3_1_decoupled, "3.1-decoupled": replay_and_a_stale_writer_change_nothing);
+doris_as!(doris_4_0, "4.0": every_type_arrives_and_verifies);
+doris_as!(doris_4_0_decoupled, "4.0-decoupled": merged_tables_with_equal_keys_stay_apart);
+doris_as!(doris_4_1, "4.1": a_row_can_be_deleted_and_inserted_again);
+doris_as!(doris_4_1_decoupled, "4.1-decoupled": an_outage_loses_nothing);

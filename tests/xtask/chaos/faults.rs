@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use syncline_tests::{Fault as DorisFault, wait_until};
+use syncline_tests::{Fault as DorisFault, Proxy, StatementFault, wait_until};
 
 use super::world::World;
 
@@ -76,12 +76,10 @@ impl Fault {
                 world.servers.replica.execute("STOP REPLICA; START REPLICA")?;
             }
             FailOver => fail_over(world)?,
-            CutConnections => world
-                .sinks
-                .iter()
-                .map(|sink| &sink.network)
-                .chain([&world.mysql_network])
-                .for_each(|network| network.cut()),
+            CutConnections => {
+                world.sinks.iter().map(|sink| &sink.network).chain([&world.mysql_network]).for_each(Proxy::cut);
+                world.doris.cut_sql_connections();
+            }
             BlackHoleMySql => world.mysql_network.black_hole(true),
             BlackHoleSink => world.sinks[sink].network.black_hole(true),
             SinkFailsBefore => {
@@ -97,6 +95,9 @@ impl Fault {
                 let faults =
                     [DorisFault::DisconnectAfterCommit, DorisFault::FailAfterCommit, DorisFault::PublishTimeout];
                 faults.into_iter().cycle().take(9).for_each(|fault| world.doris.fail_next(fault));
+                for statement in ["ALTER TABLE", "DELETE FROM"] {
+                    world.doris.fail_next_statement(statement, StatementFault::DisconnectAfter);
+                }
             }
         }
         Ok(())

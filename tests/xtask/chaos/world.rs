@@ -57,7 +57,8 @@ pub struct World<'a> {
 
 impl<'a> World<'a> {
     pub fn start(servers: &'a mut Servers, program: &'a Path) -> Result<Self> {
-        let (database, doris) = (servers.primary.database()?, DorisDouble::start()?);
+        let doris = DorisDouble::with(DorisSettings { frontends: 3, ..DorisSettings::default() })?;
+        let database = servers.primary.database()?;
         database.execute(workload::SCHEMA)?;
         doris.set_latency(Duration::from_millis(30));
         let mysql_network = Proxy::start(servers.primary.address)?;

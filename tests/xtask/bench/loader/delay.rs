@@ -57,6 +57,10 @@ pub fn run(bench: &Bench) -> Result<String> {
             "Doris double, `maxWait: 0s`",
             &into_doris(bench, &producer, |manifest| manifest.set("/spec/sinks/0/loader/batch/maxWait", "0s"))?,
         ),
+        row(
+            "Doris double, `groupCommit: true`",
+            &into_doris(bench, &producer, |manifest| manifest.set("/spec/sinks/0/doris/groupCommit", true))?,
+        ),
     ];
     let heading = [
         "Sink",
