@@ -28,7 +28,9 @@ pub fn is_same(target: &Target, kind: &ColumnKind, value: &[u8], stored: Option<
                 || agree([expected, stored], |text| text.parse::<f32>().ok())
         }
         ColumnKind::Double if target.info.rounds_floats => {
-            agree([expected, stored], |text| text.parse::<f64>().ok().map(|number| format!("{number:.15e}")))
+            // The largest numbers are rounded up to one that reads back as infinity.
+            let rounded = |number: f64| format!("{:.15e}", number.clamp(f64::MIN, f64::MAX));
+            agree([expected, stored], |text| text.parse().ok().map(rounded))
         }
         _ => {
             let zone = target.epoch.stored_zone();
