@@ -43,6 +43,34 @@ fn old_rows_get_a_new_columns_default() -> Result<()> {
 }
 
 #[test]
+fn a_constant_and_a_new_name_are_copied_only_for_the_store_that_can_not_edit() -> Result<()> {
+    let (mut rig, stores) = (Rig::new(PEOPLE)?, [Store::Doris, Store::ClickHouse, Store::Elasticsearch]);
+    rig.use_stores(&stores)?;
+    let pipeline = rig.run()?;
+    let wait_all = || {
+        for store in stores {
+            wait_equal(&rig.db, "t", &*store.replica(&rig.manifest, &rig.manifest.target("t"))?)?;
+        }
+        rig.wait_until_settled()
+    };
+    wait_all()?;
+    rig.db.execute(
+        "UPDATE t SET n = 5 WHERE id = 1;
+        ALTER TABLE t ADD state VARCHAR(9) NOT NULL DEFAULT 'new', ADD fee DECIMAL(5,2) DEFAULT 1.5, RENAME COLUMN n TO m;
+        INSERT INTO t VALUES (3, 3, 'c', 0, 0, 'paid', NULL)",
+    )?;
+    wait_all()?;
+    // The first copy's two rows, and the two changes.
+    let [doris, clickhouse, search] =
+        stores.map(|store| metric(&pipeline, "syncline_loader_rows_total", &store.name()));
+    assert_eq!((doris?, clickhouse?), (4.0, 4.0));
+    assert!(search? >= 6.0);
+    assert_eq!(rig.doris_types("t")?["n"], "int");
+    assert_eq!(cell(&rig.table("t"), 2, "n")?, None);
+    Ok(())
+}
+
+#[test]
 fn columns_are_added_and_widened_before_their_rows_arrive() -> Result<()> {
     let rig = Rig::new(PEOPLE)?;
     let pipeline = rig.synced(&["t"])?;
