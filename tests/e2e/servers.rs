@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::Result;
 use serde_json::json;
-use syncline_tests::{stack::old_servers::OldServer, *};
+use syncline_tests::*;
 
 use crate::security::check_with_public_authority;
 
@@ -113,12 +113,11 @@ fn a_retention_that_cannot_be_read_is_unknown_and_not_for_ever() -> Result<()> {
 
 #[test]
 fn mariadb_and_old_mysql_are_refused_by_name() -> Result<()> {
-    let database = MySql::shared()?.database()?;
-    for (server, name) in [(OldServer::mariadb()?, "is MariaDB 1"), (OldServer::mysql_5_7()?, "is MySQL 5.7")] {
-        let manifest = Capture::manifest(&database)?
-            .mysql_at(server.address)
-            .set("/spec/sources/0/mysql/user", "root")
-            .unset("/spec/sources/0/mysql/password");
+    for (flavour, name) in [("mariadb", "is MariaDB 1"), ("5.7", "is MySQL 5.7")] {
+        let (primary, replica) = MySql::start_pair(MySqlOptions::flavour(flavour)?)?;
+        let database = primary.database()?;
+        replica.catch_up_with(&primary)?;
+        let manifest = Capture::manifest(&database)?;
         Syncline::check_refuses(&manifest, &[name])?;
         assert!(Capture::start(&database, manifest)?.wait_for_problem("UnsupportedServer")?.contains(name));
     }

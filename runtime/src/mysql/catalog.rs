@@ -10,13 +10,13 @@ use mysql::{Conn, prelude::Queryable};
 use syncline_crds::report::{Problem, Reason};
 
 use super::{
-    Connector, Server,
+    Connector, Head, Server,
     charset::Charset,
     columns::{self, CatalogColumn},
     connect::error_code,
     ddl::NamedTables,
     details, foreign_keys, partitions,
-    server::{Head, QUERY_TIMEOUT},
+    server::QUERY_TIMEOUT,
     snapshot::{self, ReadFailure, Reading, Selector, virtual_columns},
     written_tables,
 };
@@ -76,8 +76,11 @@ impl Catalog {
 
     /// Each visible B-tree index, with its columns up to its first expression.
     pub fn indexes(&mut self, table: &TableName) -> Result<Vec<(String, Vec<String>)>, Problem> {
-        let query = "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND \
-                     TABLE_NAME = ? AND IS_VISIBLE = 'YES' AND INDEX_TYPE = 'BTREE' ORDER BY INDEX_NAME, SEQ_IN_INDEX";
+        let is_visible = self.server.dialect.index_is_visible();
+        let query = format!(
+            "SELECT INDEX_NAME, COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND \
+                     TABLE_NAME = ? AND {is_visible} AND INDEX_TYPE = 'BTREE' ORDER BY INDEX_NAME, SEQ_IN_INDEX"
+        );
         let parts: Vec<(String, Option<String>)> =
             self.ask(|connection| connection.exec(query, (&table.database, &table.table)))?;
         let indexes = parts.chunk_by(|part, next| part.0 == next.0);
@@ -209,7 +212,7 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
         Ok(both) => both,
         Err(problem) => return Ok(Found::Unreadable(problem)),
     };
-    let indexes = read_unique_indexes(connection, table, &columns)?;
+    let indexes = read_unique_indexes(server, connection, table, &columns)?;
     let Some(mut index) = choose_index(&indexes, &columns, key) else {
         // RENAME TABLE also moves views.
         let view =
@@ -269,13 +272,14 @@ fn unstable_key(table: &TableName, column: &str) -> Problem {
 
 /// Those over NOT NULL columns, the primary key first.
 fn read_unique_indexes(
+    server: &Server,
     connection: &mut Conn,
     table: &TableName,
     columns: &[CatalogColumn],
 ) -> mysql::Result<Vec<Index>> {
     let rows: Vec<(String, bool, Option<String>, bool)> = connection.exec(
-        "SELECT INDEX_NAME, IS_VISIBLE = 'YES', COLUMN_NAME, COLLATION <=> 'D' FROM information_schema.STATISTICS \
-         WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+        format!("SELECT INDEX_NAME, {}, COLUMN_NAME, COLLATION <=> 'D' FROM information_schema.STATISTICS \
+         WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX", server.dialect.index_is_visible()),
         (&table.database, &table.table),
     )?;
     let part = |(_, _, name, descending): &(_, _, Option<String>, bool)| {

@@ -3,7 +3,7 @@
 //! MySQL's legacy character sets differ in places from the standards of the same names, and several follow none. So
 //! each one's table is read from the server, once, when a column first needs it.
 
-use super::dialect;
+use super::dialect::{self, Dialect};
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use mysql::{Conn, prelude::Queryable};
@@ -85,31 +85,31 @@ impl LegacyTable {
 
     fn read(connection: &mut Conn, name: &str, max_bytes: u8) -> mysql::Result<Self> {
         let is_gb18030 = name == "gb18030";
-        let mut candidates = vec!["SELECT n, 1 FROM byte"];
+        let bytes = Vec::from_iter((0..=u8::MAX).map(|byte| format!("SELECT {byte} AS n"))).join(" UNION ALL ");
+        let mut shapes = vec![("a.n", 1, "TRUE")];
         if max_bytes > 1 {
-            candidates.push("SELECT a.n << 8 | b.n, 2 FROM byte a, byte b WHERE a.n > 127");
+            shapes.push(("a.n << 8 | b.n", 2, "a.n > 127"));
         }
         if max_bytes == 3 {
-            candidates.push("SELECT 0x8f0000 | a.n << 8 | b.n, 3 FROM byte a, byte b WHERE a.n > 127 AND b.n > 127");
+            shapes.push(("a.n << 16 | b.n << 8 | c.n", 3, "a.n = 143 AND b.n > 127 AND c.n > 127"));
         }
         if is_gb18030 {
-            candidates.push(
-                "SELECT a.n << 24 | b.n << 16 | c.n << 8 | d.n, 4 FROM byte a, byte b, byte c, byte d \
-                 WHERE a.n BETWEEN 129 AND 132 AND b.n BETWEEN 48 AND 57 AND c.n > 128 AND d.n BETWEEN 48 AND 57",
-            );
+            let four = "a.n BETWEEN 129 AND 132 AND b.n BETWEEN 48 AND 57 AND c.n > 128 AND d.n BETWEEN 48 AND 57";
+            shapes.push(("a.n << 24 | b.n << 16 | c.n << 8 | d.n", 4, four));
         }
-        // Some sets take half a character for a whole one at a string's end, so a space follows it.
-        let character = format!("CHAR(code, 32 USING {})", quote(name));
-        // Not a WHERE: MySQL 8.0 would push that into the union, and lose its character set on the way.
-        let query = format!(
-            "WITH RECURSIVE nibble (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM nibble WHERE n < 15), \
-             byte (n) AS (SELECT DISTINCT a.n * 16 + b.n FROM nibble a, nibble b), candidate (code, size) AS ({}) \
-             SELECT code, IF(LENGTH({character}) = size + 1 AND CHAR_LENGTH({character}) = 2, \
-             CONVERT({character} USING utf8mb4), '') FROM candidate",
-            candidates.join(" UNION ALL ")
-        );
+        let mut characters = Vec::new();
+        for (code, size, condition) in shapes {
+            // Some sets take half a character for a whole one at a string's end, so a space follows it.
+            let character = format!("CHAR({code}, 32 USING {})", quote(name));
+            let tables = Vec::from_iter(["a", "b", "c", "d"][..size].iter().map(|alias| format!("({bytes}) {alias}")));
+            characters.extend(connection.query::<(u32, Option<Vec<u8>>), _>(format!(
+                "SELECT {code}, IF(LENGTH({character}) = {size} + 1 AND CHAR_LENGTH({character}) = 2, \
+                 CONVERT({character} USING utf8mb4), '') FROM {} WHERE {condition}",
+                tables.join(", ")
+            ))?);
+        }
         let mut table = Self { short: vec![None; 1 << 16], long: HashMap::new(), is_gb18030 };
-        for (code, text) in connection.query::<(u32, Option<Vec<u8>>), _>(query)? {
+        for (code, text) in characters {
             let Some(character) = String::from_utf8_lossy(&text.unwrap_or_default()).chars().next() else { continue };
             match table.short.get_mut(code as usize) {
                 Some(slot) => *slot = Some(character),
@@ -141,10 +141,13 @@ impl Charsets {
         }
     }
 
-    pub(super) fn read(connection: &mut Conn) -> mysql::Result<Self> {
+    pub(super) fn read(connection: &mut Conn, dialect: Dialect) -> mysql::Result<Self> {
         let by_collation = connection.query_map(
-            "SELECT ID, CHARACTER_SET_NAME, MAXLEN \
-             FROM information_schema.COLLATIONS JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)",
+            format!(
+                "SELECT ID, CHARACTER_SET_NAME, MAXLEN \
+             FROM information_schema.{} JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME)",
+                dialect.collations_table()
+            ),
             |(id, name, max_bytes): (u64, String, u8)| {
                 (id, CharsetName { name: dialect::charset_name(name), max_bytes })
             },

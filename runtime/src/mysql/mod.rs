@@ -10,6 +10,7 @@ pub mod ddl;
 mod details;
 mod dialect;
 mod foreign_keys;
+mod head;
 mod lookups;
 mod memory;
 mod partitions;

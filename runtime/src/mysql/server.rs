@@ -4,13 +4,20 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use mysql::{Conn, Row, prelude::Queryable};
+use mysql::{Conn, prelude::Queryable};
 use syncline_crds::{
     Mysql, NameCase, Source,
     report::{Problem, Reason},
 };
 
-use super::{Connector, charset::Charsets, connect::error_code, dialect, memory::MAX_PACKET, provider::Provider};
+use super::{
+    Connector,
+    charset::Charsets,
+    connect::error_code,
+    dialect::{self, Dialect},
+    memory::MAX_PACKET,
+    provider::Provider,
+};
 use crate::{
     config::Config,
     host::now_micros,
@@ -24,6 +31,7 @@ const ACCESS_DENIED: u16 = 1045;
 
 pub struct Server {
     pub connector: Connector,
+    pub dialect: Dialect,
     pub uuid: String,
     pub uses_gtids: bool,
     /// From 9.6 a cascade's rows are in the binlog.
@@ -54,12 +62,13 @@ pub struct Head {
 
 impl Server {
     pub fn reach(connector: Connector) -> Result<(Self, Conn), Problem> {
-        let (mut connection, uuid) = connector.connect(QUERY_TIMEOUT, MAX_PACKET)?;
-        let server = Self::read(connector.clone(), uuid, &mut connection).map_err(|error| connector.explain(&error))?;
+        let (mut connection, dialect, uuid) = connector.connect(QUERY_TIMEOUT, MAX_PACKET)?;
+        let server =
+            Self::read(connector.clone(), dialect, uuid, &mut connection).map_err(|error| connector.explain(&error))?;
         Ok((server, connection))
     }
 
-    fn read(connector: Connector, uuid: String, connection: &mut Conn) -> mysql::Result<Self> {
+    fn read(connector: Connector, dialect: Dialect, uuid: String, connection: &mut Conn) -> mysql::Result<Self> {
         let settings = variables(
             connection,
             "'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', 'lower_case_table_names', \
@@ -78,11 +87,12 @@ impl Server {
             only_applies: is("read_only", "ON")
                 && dialect::replica_status(connection).is_ok_and(|channels| !channels.is_empty()),
             connector,
+            dialect,
             uuid,
-            uses_gtids: is("gtid_mode", "ON"),
+            uses_gtids: dialect.uses_gtids(settings.get("gtid_mode").map(String::as_str)),
             logs_cascades: is("innodb_native_foreign_keys", "OFF"),
             clock_offset_micros: now_micros() as i64 - clock,
-            charsets: Charsets::read(connection)?.into(),
+            charsets: Charsets::read(connection, dialect)?.into(),
             defaults: read_defaults(connection)?,
             started: (clock as u64 / 1_000_000).saturating_sub(uptime),
             resets,
@@ -96,7 +106,7 @@ impl Server {
     }
 
     pub fn connect_with_limit(&self, read_timeout: Duration, max_packet: usize) -> Result<Conn, Problem> {
-        let (connection, uuid) = self.connector.connect(read_timeout, max_packet)?;
+        let (connection, _, uuid) = self.connector.connect(read_timeout, max_packet)?;
         if uuid != self.uuid {
             let message =
                 format!("{} now leads to another server: it must lead to one server at a time", self.connector.address);
@@ -188,38 +198,6 @@ impl Server {
     pub fn grant(&self, privileges: &str, on: &str) -> String {
         let (user, host) = self.account.rsplit_once('@').unwrap_or((&self.account, "%"));
         format!("GRANT {privileges} ON {on} TO '{}'@'{}';", user.replace('\'', "''"), host.replace('\'', "''"))
-    }
-
-    pub(super) fn status(&self, connection: &mut Conn) -> Result<Option<Row>, Problem> {
-        connection.query_first(dialect::binlog_status(connection)).map_err(|error| self.explain(error))
-    }
-
-    pub fn head(&self, connection: &mut Conn) -> Result<Head, Problem> {
-        let row = self.status(connection)?;
-        let head = || {
-            let row = row.as_ref()?;
-            let file: String = row.get_opt(0)?.ok()?;
-            let executed = row.get_opt::<String, _>(4)?.ok()?.parse().ok()?;
-            Some(Head { file: FilePosition { file: file.into(), offset: row.get_opt(1)?.ok()? }, executed })
-        };
-        head().ok_or_else(|| {
-            Problem::new(Reason::SourceFailed, format!("{} gave no position", dialect::binlog_status(connection)))
-        })
-    }
-
-    /// The end of each binlog file that the server still has, oldest first.
-    pub fn binlogs(&self, connection: &mut Conn) -> Result<Vec<FilePosition>, Problem> {
-        let rows: Vec<Row> = connection.query("SHOW BINARY LOGS").map_err(|error| self.explain(error))?;
-        let end = |row: Row| {
-            Some(FilePosition { file: row.get_opt::<String, _>(0)?.ok()?.into(), offset: row.get_opt(1)?.ok()? })
-        };
-        Ok(rows.into_iter().filter_map(end).collect())
-    }
-
-    pub fn purged(&self, connection: &mut Conn) -> Result<GtidSet, Problem> {
-        let text = connection.query_first::<String, _>("SELECT @@gtid_purged").map_err(|error| self.explain(error))?;
-        let invalid = |error| Problem::new(Reason::SourceFailed, format!("gtid_purged is {error}"));
-        text.unwrap_or_default().parse().map_err(invalid)
     }
 }
 

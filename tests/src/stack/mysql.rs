@@ -1,82 +1,26 @@
-//! MySQL servers. Each starts from a copy of a data folder that was initialised once, so a private one is cheap.
+//! MySQL and MariaDB servers. Each starts from a copy of a data folder that was initialised once, so a private one is cheap.
 
 use std::{
     env, fs,
     net::SocketAddr,
-    path::{Path, PathBuf},
-    process::Command,
+    path::Path,
     sync::{Mutex, MutexGuard, OnceLock},
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use mysql::{Conn, OptsBuilder, prelude::*};
 use tempfile::TempDir;
 
+pub use super::mysql_flavours::{FLAVOUR_VARIABLE, MySqlOptions};
 use super::{
-    install, network,
-    process::{Daemon, output},
+    mysql_flavours::{self, NO_FILE},
+    network,
+    process::Daemon,
     scratch,
     shared::{MYSQL_VARIABLE, lazily},
 };
 use crate::{PATIENCE, unique, wait_until};
-
-pub const FLAVOUR_VARIABLE: &str = "SYNCLINE_TEST_MYSQL";
-
-const NO_FILE: &str = "--no-defaults";
-
-/// Small, and without fsync: the tests kill processes, never the machine.
-const FLAGS: &[&str] = &[
-    "--mysqlx=0",
-    "--skip-name-resolve",
-    "--secure-file-priv=NULL",
-    "--max-connections=1000",
-    "--loose-innodb-redo-log-capacity=32M",
-    "--innodb-doublewrite=OFF",
-    "--innodb-flush-log-at-trx-commit=2",
-    "--innodb-flush-method=nosync",
-    "--innodb-use-native-aio=OFF",
-    "--sync-binlog=0",
-];
-
-#[derive(Clone, Debug)]
-pub struct MySqlOptions {
-    pub version: &'static str,
-    /// As MySQL ships: without GTIDs or full row metadata.
-    pub stock: bool,
-    pub flags: Vec<String>,
-}
-
-impl Default for MySqlOptions {
-    fn default() -> Self {
-        Self { version: "8.4.2", stock: false, flags: Vec::new() }
-    }
-}
-
-impl MySqlOptions {
-    /// `8.0.19`, `8.0`, `8.4` or `9`, optionally followed by `-stock`.
-    pub fn flavour(name: &str) -> Result<Self> {
-        let series = name.trim_end_matches("-stock");
-        let version = match series {
-            "8.0.19" => "8.0.19",
-            "8.0" => "8.0.33",
-            "8.4" => Self::default().version,
-            "9" => "9.6.0",
-            _ => bail!("unknown MySQL flavour {name:?}: use 8.0.19, 8.0, 8.4 or 9, optionally followed by -stock"),
-        };
-        Ok(Self { version, stock: series != name, flags: Vec::new() })
-    }
-
-    /// The flavour that this test run was asked to use.
-    pub fn from_env() -> Result<Self> {
-        env::var(FLAVOUR_VARIABLE).map_or_else(|_| Ok(Self::default()), |name| Self::flavour(&name))
-    }
-
-    pub fn flag(mut self, flag: &str) -> Self {
-        self.flags.push(flag.to_owned());
-        self
-    }
-}
 
 pub struct MySql {
     pub address: SocketAddr,
@@ -84,9 +28,9 @@ pub struct MySql {
 }
 
 impl MySql {
-    /// Has only SELECT, REPLICATION SLAVE and REPLICATION CLIENT.
-    pub const USER: &str = "cdc";
-    pub const PASSWORD: &str = "cdc-s3cret";
+    /// Has only SELECT, REPLICATION SLAVE and REPLICATION CLIENT, and on MariaDB SLAVE MONITOR.
+    pub const USER: &str = mysql_flavours::USER;
+    pub const PASSWORD: &str = mysql_flavours::PASSWORD;
 
     /// Tests that change anything server-wide start their own instead.
     pub fn shared() -> Result<&'static Self> {
@@ -106,12 +50,12 @@ impl MySql {
 
     pub fn start(options: MySqlOptions) -> Result<Self> {
         let dir = scratch::dir("mysql")?;
-        scratch::copy_tree(&initialised_data(&options)?, &dir.path().join("data"))?;
+        scratch::copy_tree(&options.initialised_data()?, &dir.path().join("data"))?;
         let address = network::free_address()?;
         // MySQL takes a configuration file only as its first argument.
         let (file, flags): (Vec<_>, Vec<_>) =
             options.flags.iter().partition(|flag| flag.starts_with("--defaults-file="));
-        let mut command = mysqld(options.version, file.first().map_or(NO_FILE, |flag| flag), dir.path())?;
+        let mut command = options.command(file.first().map_or(NO_FILE, |flag| flag), dir.path())?;
         command.args([
             format!("--bind-address={}", address.ip()),
             format!("--port={}", address.port()),
@@ -119,10 +63,7 @@ impl MySql {
             format!("--socket={}/socket", dir.path().display()),
             format!("--tmpdir={}", dir.path().display()),
         ]);
-        if !options.stock {
-            command.args(["--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--binlog-row-metadata=FULL"]);
-        }
-        command.args(flags);
+        command.args(options.binlog_flags()).args(flags);
         let mut daemon = Daemon::spawn(command, &dir.path().join("log"))?;
         daemon.wait_ready(|| connect(address, None))?;
         Ok(Self { address, owned: Some((Mutex::new(daemon), dir)) })
@@ -135,15 +76,20 @@ impl MySql {
     }
 
     pub fn follow(&self, primary: &Self) -> Result<()> {
+        let by_gtid = match self.version()? {
+            _ if self.is_mariadb()? => "SOURCE_USE_GTID=slave_pos",
+            (5, ..) => "SOURCE_AUTO_POSITION=1",
+            _ => "SOURCE_AUTO_POSITION=1, GET_SOURCE_PUBLIC_KEY=1",
+        };
         let statements = format!(
             "CHANGE REPLICATION SOURCE TO SOURCE_HOST='{}', SOURCE_PORT={}, SOURCE_USER='{}', SOURCE_PASSWORD='{}', \
-             SOURCE_AUTO_POSITION=1, GET_SOURCE_PUBLIC_KEY=1, SOURCE_CONNECT_RETRY=1; START REPLICA",
+             {by_gtid}, SOURCE_CONNECT_RETRY=1; START REPLICA",
             primary.address.ip(),
             primary.address.port(),
             Self::USER,
             Self::PASSWORD,
         );
-        if self.connect()?.server_version() >= (8, 0, 23) {
+        if !self.is_mariadb()? && self.version()? >= (8, 0, 23) {
             return self.execute(&statements);
         }
         self.execute(&statements.replace("REPLICATION ", "").replace("SOURCE", "MASTER").replace("REPLICA", "SLAVE"))
@@ -151,11 +97,23 @@ impl MySql {
 
     /// Waits until this replica has applied all that `primary` has committed.
     pub fn catch_up_with(&self, primary: &Self) -> Result<()> {
-        let executed: String = primary.value("SELECT @@gtid_executed")?;
+        let has_all = if self.is_mariadb()? {
+            format!("SELECT MASTER_GTID_WAIT('{}', 0.1) = 0", primary.value::<String>("SELECT @@gtid_binlog_pos")?)
+        } else {
+            format!("SELECT GTID_SUBSET('{}', @@gtid_executed)", primary.value::<String>("SELECT @@gtid_executed")?)
+        };
         wait_until(PATIENCE, "the replica to catch up", || {
-            ensure!(self.value::<bool>(&format!("SELECT GTID_SUBSET('{executed}', @@gtid_executed)"))?, "it is behind");
+            ensure!(self.value::<bool>(&has_all)?, "it is behind");
             Ok(())
         })
+    }
+
+    pub fn is_mariadb(&self) -> Result<bool> {
+        is_mariadb(self.address)
+    }
+
+    pub fn version(&self) -> Result<(u16, u16, u16)> {
+        version(self.address)
     }
 
     /// A connection as root, in UTC and utf8mb4.
@@ -240,6 +198,14 @@ impl Database {
         first_row(&mut self.connect()?, sql)
     }
 
+    pub fn is_mariadb(&self) -> Result<bool> {
+        is_mariadb(self.address)
+    }
+
+    pub fn version(&self) -> Result<(u16, u16, u16)> {
+        version(self.address)
+    }
+
     /// The database of the same name on another server, such as a replica.
     pub fn on(&self, server: &MySql) -> Self {
         Self { name: self.name.clone(), address: server.address }
@@ -262,6 +228,17 @@ pub fn execute(connection: &mut Conn, sql: &str) -> Result<()> {
     run().with_context(|| format!("MySQL refused: {sql:.300}"))
 }
 
+fn is_mariadb(address: SocketAddr) -> Result<bool> {
+    first_row(&mut connect(address, None)?, "SELECT VERSION() LIKE '%MariaDB%'")
+}
+
+fn version(address: SocketAddr) -> Result<(u16, u16, u16)> {
+    let text: String = first_row(&mut connect(address, None)?, "SELECT VERSION()")?;
+    let mut parts = text.split(['.', '-']);
+    let mut next = || anyhow::Ok(parts.next().context("a version has three parts")?.parse()?);
+    Ok((next()?, next()?, next()?))
+}
+
 fn first_row<T: FromRow>(connection: &mut Conn, sql: &str) -> Result<T> {
     Ok(connection.query_first_opt(sql)?.with_context(|| format!("no row from: {sql}"))??)
 }
@@ -277,36 +254,4 @@ fn connect(address: SocketAddr, database: Option<&str>) -> Result<Conn> {
         .db_name(database)
         .init(vec!["SET NAMES utf8mb4, time_zone = '+00:00'"]);
     Ok(Conn::new(options)?)
-}
-
-fn mysqld(version: &str, configuration: &str, dir: &Path) -> Result<Command> {
-    let home = install::mysql(version)?;
-    let mut command = Command::new(home.join("bin/mysqld"));
-    command.arg(configuration).arg(format!("--datadir={}/data", dir.display())).args(FLAGS);
-    // Early builds look for their plugins and messages in the wrong folders.
-    command.arg(format!("--plugin-dir={}/lib/plugin", home.display()));
-    command.arg(format!("--lc-messages-dir={}/share/mysql", home.display()));
-    if nix::unistd::geteuid().is_root() {
-        command.arg("--user=root");
-    }
-    Ok(command)
-}
-
-fn initialised_data(MySqlOptions { version, flags, .. }: &MySqlOptions) -> Result<PathBuf> {
-    // MySQL takes this setting only when it makes its data.
-    let name_case = flags.iter().find(|flag| flag.starts_with("--lower-case-table-names"));
-    let dir = install::once(&format!("mysql-{version}-data{}", name_case.map_or("", |_| "-folded")), |dir| {
-        let (user, password) = (MySql::USER, MySql::PASSWORD);
-        let accounts = format!(
-            "CREATE USER root@'%';\nGRANT ALL ON *.* TO root@'%' WITH GRANT OPTION;\n\
-             CREATE USER {user}@'%' IDENTIFIED BY '{password}';\n\
-             GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}@'%';\n"
-        );
-        fs::write(dir.join("accounts.sql"), accounts)?;
-        let init_file = format!("--init-file={}/accounts.sql", dir.display());
-        output(mysqld(version, NO_FILE, dir)?.args(["--initialize-insecure", &init_file]).args(name_case))?;
-        // Without this file, each copy makes up its own server UUID.
-        Ok(fs::remove_file(dir.join("data/auto.cnf"))?)
-    })?;
-    Ok(dir.join("data"))
 }

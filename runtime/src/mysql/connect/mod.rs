@@ -2,7 +2,7 @@
 
 mod tls;
 
-use super::dialect;
+use super::dialect::Dialect;
 use std::{sync::Arc, time::Duration};
 
 use mysql::{Conn, DriverError, Error, MySqlError, OptsBuilder, prelude::Queryable};
@@ -50,8 +50,12 @@ impl Connector {
         Ok(Self { server_id: source.server_id, ..Self::new(config, &source.mysql)? })
     }
 
-    /// A connection to a supported server, and that server's UUID.
-    pub(super) fn connect(&self, read_timeout: Duration, max_packet: usize) -> Result<(Conn, String), Problem> {
+    /// A connection to a supported server, and that server's dialect and identity.
+    pub(super) fn connect(
+        &self,
+        read_timeout: Duration,
+        max_packet: usize,
+    ) -> Result<(Conn, Dialect, String), Problem> {
         let options = self.options.clone().read_timeout(Some(read_timeout)).max_allowed_packet(Some(max_packet));
         let mut connection = match self.tls.trusting(|| Conn::new(options.clone()))? {
             Err(Error::DriverError(DriverError::TlsNotSupported)) if self.tls.mode == MysqlTlsMode::Preferred => {
@@ -63,10 +67,11 @@ impl Connector {
 
         let explain = |error| self.explain(&error);
         let version: Option<String> = connection.query_first("SELECT VERSION()").map_err(explain)?;
-        dialect::refuse_unsupported(&self.address, &version.unwrap_or_default())?;
-        connection.query_drop(dialect::SESSION).map_err(explain)?;
-        let uuid = connection.query_first("SELECT @@server_uuid").map_err(explain)?;
-        Ok((connection, uuid.unwrap_or_default()))
+        let dialect = Dialect::of(&version.unwrap_or_default());
+        dialect.refuse_unsupported(&self.address)?;
+        connection.query_drop(dialect.session()).map_err(explain)?;
+        let identity = dialect.identity(&mut connection).map_err(explain)?;
+        Ok((connection, dialect, identity))
     }
 
     pub(super) fn explain(&self, error: &Error) -> Problem {

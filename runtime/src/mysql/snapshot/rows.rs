@@ -8,6 +8,7 @@ use crate::{
     mysql::{
         charset::Charset,
         connect::{error_code, is_too_large},
+        dialect,
     },
     record::{
         Chunk,
@@ -77,11 +78,11 @@ pub fn uncommitted<T>(
     connection: &mut Conn,
     read: impl FnOnce(&mut Conn) -> Result<T, ReadFailure>,
 ) -> Result<T, ReadFailure> {
-    connection.query_drop("SET transaction_isolation = 'READ-UNCOMMITTED'")?;
+    connection.query_drop(dialect::READ_UNCOMMITTED)?;
     let found = read(connection);
     // After any other failure the connection is not used again.
     if matches!(found, Ok(_) | Err(ReadFailure::Busy)) {
-        connection.query_drop("SET transaction_isolation = 'READ-COMMITTED'")?;
+        connection.query_drop(dialect::READ_COMMITTED)?;
     }
     found
 }
