@@ -31,7 +31,7 @@ reasons! {
             for a re-copy of every table.",
         /// A source reads the data that a source of another name has been reading.
         SourceRenamed: OnceMended => "Give the source [its old name](recopy.md#removing-and-renaming-a-source).",
-        /// The server is not MySQL, or is too old.
+        /// The server is not MySQL or Doris, or is too old.
         UnsupportedServer: OnceMended => "Use the version that the message names, or a later one.",
         /// `startFrom` can't be used on this server.
         InvalidStart: OnceMended => "Correct [`startFrom`](mysql.md#where-a-reader-starts).",
@@ -80,9 +80,9 @@ reasons! {
         /// A second table would go to a target that was made for one table alone.
         TargetConflict: OnceMended => "Give both a new `to`, which makes a merged target, or give one a target of its \
             own.",
-        /// A [transform](transforms.md) does not fit its table.
+        /// A [transform](transforms.md) does not fit its table, or a [child](documents.md)'s link has no index.
         InvalidTransform: OnceMended => "Correct it as the message says.",
-        /// A transform fails on some rows, which are held back.
+        /// A transform fails on some rows, or their [documents](documents.md) are too large. They are held back.
         TransformFailed: OnceMended => "Mend those rows, which `syncline verify` lists, or the transform.",
         /// A table waits for another source's reader to follow a table that it [looks up](transforms.md#lookups).
         WaitingForDimension: WithBackoff => "If it lasts, see why that reader is not running.",
