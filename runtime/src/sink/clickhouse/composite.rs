@@ -7,7 +7,7 @@ use std::{borrow::Cow, collections::HashMap};
 
 use serde_json::value::RawValue;
 
-use super::{exact_json, types::unwrapped};
+use super::exact_json;
 use crate::{
     model::{Column, ColumnKind},
     record::{json, render},
@@ -29,6 +29,13 @@ pub fn composite_type(column: &Column, has_json_type: bool) -> Option<&'static s
         ColumnKind::Point => Some("Tuple(lon Nullable(Float64), lat Nullable(Float64))"),
         _ => None,
     }
+}
+
+/// The type without `LowCardinality` and `Nullable`.
+pub fn unwrapped(name: &str) -> &str {
+    ["LowCardinality(", "Nullable("]
+        .iter()
+        .fold(name, |name, wrapper| name.strip_prefix(wrapper).and_then(|name| name.strip_suffix(')')).unwrap_or(name))
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -5,9 +5,9 @@ use syncline_crds::{OutOfRangeDates, same_column};
 
 use super::{
     client::quote,
-    composite::{Composite, companion, composite_type},
+    composite::{Composite, companion, composite_type, unwrapped},
     floats::has_floats,
-    types::{fitted, scalar_type, unwrapped},
+    types::{fitted, scalar_type},
     years::{self, Calendar},
 };
 use crate::{

@@ -3,7 +3,7 @@
 //! ClickHouse wraps or cuts a number or a date that does not fit, in silence, so those types are widened. It refuses aloud
 //! what its other types can't hold, so a user's choice of those stands.
 
-use super::composite::Composite;
+use super::composite::{Composite, unwrapped};
 use crate::model::ColumnKind;
 
 /// A key column can never change, so an integer there starts at its widest.
@@ -29,13 +29,6 @@ pub fn scalar_type(kind: &ColumnKind, in_key: bool) -> String {
 
 fn time_type(digits: u32) -> String {
     format!("DateTime64({digits}, 'UTC')")
-}
-
-/// The type without `LowCardinality` and `Nullable`.
-pub fn unwrapped(name: &str) -> &str {
-    ["LowCardinality(", "Nullable("]
-        .iter()
-        .fold(name, |name, wrapper| name.strip_prefix(wrapper).and_then(|name| name.strip_suffix(')')).unwrap_or(name))
 }
 
 #[derive(Clone, Copy)]
