@@ -242,12 +242,12 @@ macro_rules! doris_as {
     };
 }
 
-doris_as!(doris_2_1, "2.1": every_type_arrives_and_verifies schema_changes_are_followed);
+doris_as!(doris_2_1, "2.1": every_type_arrives_and_verifies schema_changes_are_followed check_write_proves_the_store);
 doris_as!(doris_3_0, "3.0": awkward_keys_and_values_stay_text);
 doris_as!(doris_3_0_decoupled, "3.0-decoupled": a_sweep_removes_what_left_unlogged_and_a_repair_mends_the_rest);
 doris_as!(doris_3_1, "3.1": deletes_can_be_marked_or_kept);
 doris_as!(doris_3_1_decoupled, "3.1-decoupled": replay_and_a_stale_writer_change_nothing);
 doris_as!(doris_4_0, "4.0": every_type_arrives_and_verifies);
-doris_as!(doris_4_0_decoupled, "4.0-decoupled": merged_tables_with_equal_keys_stay_apart);
+doris_as!(doris_4_0_decoupled, "4.0-decoupled": merged_tables_with_equal_keys_stay_apart check_write_proves_the_store);
 doris_as!(doris_4_1, "4.1": a_row_can_be_deleted_and_inserted_again);
 doris_as!(doris_4_1_decoupled, "4.1-decoupled": an_outage_loses_nothing);
