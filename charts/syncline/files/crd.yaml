@@ -476,6 +476,9 @@ spec:
                       maxLength: 128
                       minLength: 1
                       type: string
+                    regex:
+                      description: Those patterns are regular expressions.
+                      type: boolean
                     sinks:
                       description: The default is every sink.
                       items:
@@ -490,7 +493,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: write it as database.table, where * is a wildcard
-                          rule: self.matches(r'^[^.]+[.].')
+                          rule: self.matches(r'^([^.]+[.].|[.][*+])')
                       maxItems: 256
                       type: array
                   required:
@@ -530,10 +533,40 @@ spec:
                     clickhouse:
                       description: ClickHouse.
                       properties:
+                        cluster:
+                          description: >-
+                            A name from `system.clusters`. Tables are then created on each of its servers,
+                            and replicated among them all.
+                          type: string
+                          x-kubernetes-validations:
+                          - message: give the name as system.clusters has it, and not as a macro
+                            rule: self.matches(r'^[-A-Za-z0-9_.]+$')
                         database:
                           description: The database that holds the targets.
                           maxLength: 256
                           minLength: 1
+                          type: string
+                        fallbackUrls:
+                          description: >-
+                            More addresses like `url`, each a replica of the same tables. When one fails,
+                            requests move on to the next.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "write it like url, with no query and no credentials: those have their own fields"
+                              rule: "!self.contains('@')"
+                          maxItems: 15
+                          type: array
+                        outOfRangeDates:
+                          description: >-
+                            What a server that holds only the years 1900 to 2299 gets for another date. The
+                            default is `Nearest`, unless the table has had NULL so far. An edit copies the
+                            tables that have dates again.
+                          enum:
+                          - Nearest
+                          - SetNull
                           type: string
                         password:
                           description: The user's password.
@@ -565,6 +598,14 @@ spec:
                           required:
                           - secretKeyRef
                           type: object
+                        quorum:
+                          description: >-
+                            How many replicas must have a row before it counts as stored. The default is
+                            more than half.
+                          format: int64
+                          maximum: 64
+                          minimum: 1
+                          type: integer
                         tls:
                           default: {}
                           description: Certificates, in PEM.
@@ -737,11 +778,37 @@ spec:
                           x-kubernetes-validations:
                           - message: "write it like https://host:port, with no query and no credentials: those have their own fields"
                             rule: self.matches('^https?://[^@?# ]+$')
+                        compression:
+                          description: >-
+                            How loads are compressed, for the versions of Doris that take that. The default
+                            is `Gzip`.
+                          enum:
+                          - Gzip
+                          - None
+                          type: string
                         database:
                           description: The database that holds the targets.
                           maxLength: 256
                           minLength: 1
                           type: string
+                        fallbackUrls:
+                          description: >-
+                            More frontends, each like `url`. When one fails, loads and SQL move on to the
+                            next.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "write it like url, with no query and no credentials: those have their own fields"
+                              rule: "!self.contains('@')"
+                          maxItems: 15
+                          type: array
+                        groupCommit:
+                          description: >-
+                            Has Doris join the loads of all loaders into one commit every 50 ms, so that
+                            rows need not wait for a batch.
+                          type: boolean
                         headers:
                           additionalProperties:
                             type: string
@@ -786,6 +853,25 @@ spec:
                           required:
                           - secretKeyRef
                           type: object
+                        queryHost:
+                          description: The host of `queryPort`, if that is not the one in `url`.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a host with no scheme or port, and an IPv6 address in brackets
+                            rule: self.matches(r'^([-_.A-Za-z0-9]+|\[[0-9A-Fa-f:.]+\])$')
+                        queryPort:
+                          description: The frontends' MySQL port, which takes all SQL. The default is 9030.
+                          format: int64
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        queryTls:
+                          description: >-
+                            Whether SQL is sent over TLS, with the settings in `tls`. By default it is if
+                            `url` starts with `https`.
+                          type: boolean
                         table:
                           description: How tables are created, unless an entry of `tables` says.
                           properties:
@@ -952,10 +1038,10 @@ spec:
                       - user
                       type: object
                       x-kubernetes-validations:
-                      - message: "tls has no effect on an http:// url: use https://"
+                      - message: "tls has no effect on an http:// url: use https://, or set queryTls"
                         rule: >-
-                          self.url.startsWith('https') || !has(self.tls) || !has(self.tls.ca) &&
-                          !has(self.tls.cert)
+                          self.url.startsWith('https') || has(self.queryTls) && self.queryTls ||
+                          !has(self.tls) || !has(self.tls.ca) && !has(self.tls.cert)
                     elasticsearch:
                       description: Elasticsearch or OpenSearch.
                       properties:
@@ -989,6 +1075,107 @@ spec:
                           required:
                           - secretKeyRef
                           type: object
+                        aws:
+                          description: Signs requests for Amazon OpenSearch Service, in place of a user or an API key.
+                          properties:
+                            accessKeyId:
+                              description: The access key's id.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: give the id alone, like AKIA...
+                                rule: self.matches(r'^[A-Za-z0-9_]+$')
+                            region:
+                              description: The domain's or the collection's region.
+                              maxLength: 32
+                              minLength: 1
+                              type: string
+                              x-kubernetes-validations:
+                              - message: write it like eu-west-1
+                                rule: self.matches(r'^[-a-z0-9]+$')
+                            secretAccessKey:
+                              description: The access key's secret.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            service:
+                              description: "`es` for a domain, or `aoss` for a Serverless collection. The default is `aoss` if the url has `.aoss.` in it."
+                              enum:
+                              - es
+                              - aoss
+                              type: string
+                            sessionToken:
+                              description: The session token of temporary credentials.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          required:
+                          - accessKeyId
+                          - region
+                          - secretAccessKey
+                          type: object
+                        fallbackUrls:
+                          description: More addresses like `url`. When one fails, requests move on to the next.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "write it like url, with no query and no credentials: those have their own fields"
+                              rule: "!self.contains('@')"
+                          maxItems: 15
+                          type: array
                         index:
                           description: How indices are created, unless an entry of `tables` says.
                           properties:
@@ -1172,6 +1359,8 @@ spec:
                       x-kubernetes-validations:
                       - message: give either apiKey, or user and password
                         rule: "!has(self.apiKey) || !has(self.user)"
+                      - message: "a request that is signed for aws carries no other login: remove user and apiKey"
+                        rule: "!has(self.aws) || !has(self.apiKey) && !has(self.user)"
                       - message: a password needs a user
                         rule: "!has(self.password) || has(self.user)"
                       - message: "tls has no effect on an http:// url: use https://"
@@ -1181,6 +1370,17 @@ spec:
                     hbase:
                       description: Apache HBase.
                       properties:
+                        fallbackUrls:
+                          description: More gateways, written like `url`. When one fails, calls move on to the next.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "write it like url, with no query and no credentials: those have their own fields"
+                              rule: "!self.contains('@')"
+                          maxItems: 15
+                          type: array
                         family:
                           description: The column family, which only Syncline may write. The default is `d`.
                           maxLength: 64
@@ -1421,7 +1621,7 @@ spec:
                             maxWait:
                               description: >-
                                 The least time between two requests for a target that are not full, over all
-                                loaders. The default depends on the kind of sink.
+                                loaders. The default depends on the kind of sink, and makes no loader wait over 2 s.
                               maxLength: 64
                               type: string
                               x-kubernetes-validations:
@@ -1996,6 +2196,17 @@ spec:
                     redis:
                       description: Redis or Valkey, standalone or as a cluster.
                       properties:
+                        fallbackUrls:
+                          description: "More addresses like `url`: the other Sentinels, more nodes of a cluster, or the replicas that may be promoted."
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "write it like url, with no query and no credentials: those have their own fields"
+                              rule: "!self.contains('@')"
+                          maxItems: 15
+                          type: array
                         key:
                           description: >-
                             A template for each row's key, such as `order:{id}`. The default is
@@ -2032,6 +2243,52 @@ spec:
                               type: object
                           required:
                           - secretKeyRef
+                          type: object
+                        sentinel:
+                          description: Says that the addresses are Sentinels, which know the primary.
+                          properties:
+                            masterName:
+                              description: The name under which the Sentinels watch the primary, such as `mymaster`.
+                              maxLength: 255
+                              minLength: 1
+                              type: string
+                            password:
+                              description: The Sentinels' password, if they want one.
+                              properties:
+                                secretKeyRef:
+                                  description: One key of a Secret in the pipeline's namespace.
+                                  properties:
+                                    key:
+                                      description: The key within it.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: "give a key of the Secret: letters, digits, '-', '_' and '.'"
+                                        rule: self.matches(r'^[.]?[-A-Za-z0-9_][-A-Za-z0-9_.]*$')
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                      x-kubernetes-validations:
+                                      - message: give the name of a Secret in the pipeline's own namespace
+                                        rule: >-
+                                          self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                            user:
+                              description: The name to log in to the Sentinels with.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                          required:
+                          - masterName
                           type: object
                         tls:
                           default: {}
@@ -2263,6 +2520,9 @@ spec:
                             maximum: 4096
                             minimum: 1
                             type: integer
+                          regex:
+                            description: "`from` and `exclude` are regular expressions for the whole `database.table`, and `to` may use `$1` or `${name}`."
+                            type: boolean
                           routing:
                             description: A template for the Elasticsearch routing value.
                             maxLength: 255
@@ -3130,12 +3390,511 @@ spec:
                   matches it.
                 items:
                   description: >-
-                    A row passes `lookups`, `filter`, `columns.computed`, `function`, and then the
-                    rest of `columns`.
+                    A row passes `lookups`, `filter`, `columns.computed`, `function`, `children`,
+                    and then the rest of `columns`.
                   properties:
+                    children:
+                      description: Tables whose matching rows are nested in each row, as arrays.
+                      items:
+                        description: >-
+                          A table whose matching rows become an array of objects, in the order of its
+                          primary key.
+                        properties:
+                          as:
+                            description: The name of the array in the parent.
+                            maxLength: 64
+                            minLength: 1
+                            type: string
+                          children:
+                            description: The child's own children, down to 3 levels below the table.
+                            items:
+                              description: >-
+                                A table whose matching rows become an array of objects, in the order of its
+                                primary key.
+                              properties:
+                                as:
+                                  description: The name of the array in the parent.
+                                  maxLength: 64
+                                  minLength: 1
+                                  type: string
+                                children:
+                                  description: The child's own children, down to 3 levels below the table.
+                                  items:
+                                    description: >-
+                                      A table whose matching rows become an array of objects, in the order of its
+                                      primary key.
+                                    properties:
+                                      as:
+                                        description: The name of the array in the parent.
+                                        maxLength: 64
+                                        minLength: 1
+                                        type: string
+                                      children:
+                                        description: The child's own children, down to 3 levels below the table.
+                                        items:
+                                          type: object
+                                        maxItems: 0
+                                        type: array
+                                      columns:
+                                        description: As for a table, but the key's columns can be left out or masked too.
+                                        properties:
+                                          cast:
+                                            additionalProperties:
+                                              enum:
+                                              - json
+                                              - boolean
+                                              - list
+                                              - point
+                                              type: string
+                                            description: "By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list` for a SET, and `point` for a POINT."
+                                            type: object
+                                          computed:
+                                            description: Columns to add. Each may use those before it.
+                                            items:
+                                              properties:
+                                                expression:
+                                                  description: A CEL expression over `row`.
+                                                  maxLength: 4096
+                                                  minLength: 1
+                                                  type: string
+                                                name:
+                                                  description: The new column's name.
+                                                  maxLength: 64
+                                                  minLength: 1
+                                                  type: string
+                                                type:
+                                                  description: "`bigint`, `boolean`, `double`, `decimal(p,s)`, `varchar(n)`, `text`, `date`, `datetime` or `timestamp`."
+                                                  type: string
+                                              required:
+                                              - expression
+                                              - name
+                                              - type
+                                              type: object
+                                            maxItems: 256
+                                            type: array
+                                          exclude:
+                                            description: Columns to leave out.
+                                            items:
+                                              type: string
+                                            type: array
+                                          include:
+                                            description: The only columns to keep, beside the key's and those that the transform adds.
+                                            items:
+                                              type: string
+                                            type: array
+                                          mask:
+                                            additionalProperties:
+                                              enum:
+                                              - Redact
+                                              - Hash
+                                              type: string
+                                            description: >-
+                                              By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`.
+                                              NULL stays NULL.
+                                            type: object
+                                          rename:
+                                            additionalProperties:
+                                              type: string
+                                            description: By column, its new name. All else in the entry uses the old one.
+                                            type: object
+                                        type: object
+                                      filter:
+                                        description: >-
+                                          A CEL expression over the child's `row`. Only the rows for which it is true are
+                                          in the array.
+                                        maxLength: 4096
+                                        minLength: 1
+                                        type: string
+                                      from:
+                                        description: >-
+                                          The child table, as `database.table`, in the parent's source. It need not be
+                                          captured.
+                                        type: string
+                                      lookups:
+                                        description: As for a table, but with no `source`.
+                                        items:
+                                          properties:
+                                            cacheSize:
+                                              default: 16777216
+                                              description: The most memory that the reader gives to rows of the lookup table.
+                                              maximum: 17179869184
+                                              minimum: 1
+                                              pattern: ^[0-9]+([.][0-9]+)? ?([kKMG]i?)?B?$
+                                              x-kubernetes-int-or-string: true
+                                            columns:
+                                              additionalProperties:
+                                                type: string
+                                              description: >-
+                                                By column of the lookup table, its name in the row. They are NULL where nothing
+                                                matches.
+                                              maxProperties: 256
+                                              minProperties: 1
+                                              type: object
+                                            from:
+                                              description: The lookup table, as `database.table`. It need not be captured.
+                                              type: string
+                                            match:
+                                              additionalProperties:
+                                                type: string
+                                              description: >-
+                                                By column of the row or of an earlier lookup, the lookup table's column that
+                                                must equal it. Those are a NOT NULL unique key.
+                                              maxProperties: 16
+                                              minProperties: 1
+                                              type: object
+                                            refreshRowsPerSecond:
+                                              default: 10000
+                                              description: The most rows a second that are read again because their lookup row changed.
+                                              format: int64
+                                              maximum: 1000000
+                                              minimum: 1
+                                              type: integer
+                                            source:
+                                              description: The source that has it. The default is the row's own.
+                                              type: string
+                                          required:
+                                          - columns
+                                          - from
+                                          - match
+                                          type: object
+                                        maxItems: 8
+                                        type: array
+                                      match:
+                                        additionalProperties:
+                                          type: string
+                                        description: >-
+                                          By column of the parent, the child's column that must equal it. Both sides need
+                                          an index.
+                                        maxProperties: 16
+                                        minProperties: 1
+                                        type: object
+                                      maxRows:
+                                        default: 10000
+                                        description: >-
+                                          The most rows that one parent may have, before `filter`. A document with more
+                                          is held back.
+                                        format: int64
+                                        maximum: 100000
+                                        minimum: 1
+                                        type: integer
+                                    required:
+                                    - as
+                                    - from
+                                    - match
+                                    type: object
+                                  maxItems: 8
+                                  type: array
+                                columns:
+                                  description: As for a table, but the key's columns can be left out or masked too.
+                                  properties:
+                                    cast:
+                                      additionalProperties:
+                                        enum:
+                                        - json
+                                        - boolean
+                                        - list
+                                        - point
+                                        type: string
+                                      description: "By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list` for a SET, and `point` for a POINT."
+                                      type: object
+                                    computed:
+                                      description: Columns to add. Each may use those before it.
+                                      items:
+                                        properties:
+                                          expression:
+                                            description: A CEL expression over `row`.
+                                            maxLength: 4096
+                                            minLength: 1
+                                            type: string
+                                          name:
+                                            description: The new column's name.
+                                            maxLength: 64
+                                            minLength: 1
+                                            type: string
+                                          type:
+                                            description: "`bigint`, `boolean`, `double`, `decimal(p,s)`, `varchar(n)`, `text`, `date`, `datetime` or `timestamp`."
+                                            type: string
+                                        required:
+                                        - expression
+                                        - name
+                                        - type
+                                        type: object
+                                      maxItems: 256
+                                      type: array
+                                    exclude:
+                                      description: Columns to leave out.
+                                      items:
+                                        type: string
+                                      type: array
+                                    include:
+                                      description: The only columns to keep, beside the key's and those that the transform adds.
+                                      items:
+                                        type: string
+                                      type: array
+                                    mask:
+                                      additionalProperties:
+                                        enum:
+                                        - Redact
+                                        - Hash
+                                        type: string
+                                      description: >-
+                                        By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`.
+                                        NULL stays NULL.
+                                      type: object
+                                    rename:
+                                      additionalProperties:
+                                        type: string
+                                      description: By column, its new name. All else in the entry uses the old one.
+                                      type: object
+                                  type: object
+                                filter:
+                                  description: >-
+                                    A CEL expression over the child's `row`. Only the rows for which it is true are
+                                    in the array.
+                                  maxLength: 4096
+                                  minLength: 1
+                                  type: string
+                                from:
+                                  description: >-
+                                    The child table, as `database.table`, in the parent's source. It need not be
+                                    captured.
+                                  type: string
+                                lookups:
+                                  description: As for a table, but with no `source`.
+                                  items:
+                                    properties:
+                                      cacheSize:
+                                        default: 16777216
+                                        description: The most memory that the reader gives to rows of the lookup table.
+                                        maximum: 17179869184
+                                        minimum: 1
+                                        pattern: ^[0-9]+([.][0-9]+)? ?([kKMG]i?)?B?$
+                                        x-kubernetes-int-or-string: true
+                                      columns:
+                                        additionalProperties:
+                                          type: string
+                                        description: >-
+                                          By column of the lookup table, its name in the row. They are NULL where nothing
+                                          matches.
+                                        maxProperties: 256
+                                        minProperties: 1
+                                        type: object
+                                      from:
+                                        description: The lookup table, as `database.table`. It need not be captured.
+                                        type: string
+                                      match:
+                                        additionalProperties:
+                                          type: string
+                                        description: >-
+                                          By column of the row or of an earlier lookup, the lookup table's column that
+                                          must equal it. Those are a NOT NULL unique key.
+                                        maxProperties: 16
+                                        minProperties: 1
+                                        type: object
+                                      refreshRowsPerSecond:
+                                        default: 10000
+                                        description: The most rows a second that are read again because their lookup row changed.
+                                        format: int64
+                                        maximum: 1000000
+                                        minimum: 1
+                                        type: integer
+                                      source:
+                                        description: The source that has it. The default is the row's own.
+                                        type: string
+                                    required:
+                                    - columns
+                                    - from
+                                    - match
+                                    type: object
+                                  maxItems: 8
+                                  type: array
+                                match:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    By column of the parent, the child's column that must equal it. Both sides need
+                                    an index.
+                                  maxProperties: 16
+                                  minProperties: 1
+                                  type: object
+                                maxRows:
+                                  default: 10000
+                                  description: >-
+                                    The most rows that one parent may have, before `filter`. A document with more
+                                    is held back.
+                                  format: int64
+                                  maximum: 100000
+                                  minimum: 1
+                                  type: integer
+                              required:
+                              - as
+                              - from
+                              - match
+                              type: object
+                            maxItems: 8
+                            type: array
+                          columns:
+                            description: As for a table, but the key's columns can be left out or masked too.
+                            properties:
+                              cast:
+                                additionalProperties:
+                                  enum:
+                                  - json
+                                  - boolean
+                                  - list
+                                  - point
+                                  type: string
+                                description: "By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list` for a SET, and `point` for a POINT."
+                                type: object
+                              computed:
+                                description: Columns to add. Each may use those before it.
+                                items:
+                                  properties:
+                                    expression:
+                                      description: A CEL expression over `row`.
+                                      maxLength: 4096
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The new column's name.
+                                      maxLength: 64
+                                      minLength: 1
+                                      type: string
+                                    type:
+                                      description: "`bigint`, `boolean`, `double`, `decimal(p,s)`, `varchar(n)`, `text`, `date`, `datetime` or `timestamp`."
+                                      type: string
+                                  required:
+                                  - expression
+                                  - name
+                                  - type
+                                  type: object
+                                maxItems: 256
+                                type: array
+                              exclude:
+                                description: Columns to leave out.
+                                items:
+                                  type: string
+                                type: array
+                              include:
+                                description: The only columns to keep, beside the key's and those that the transform adds.
+                                items:
+                                  type: string
+                                type: array
+                              mask:
+                                additionalProperties:
+                                  enum:
+                                  - Redact
+                                  - Hash
+                                  type: string
+                                description: >-
+                                  By column, `Redact` for `***`, or `Hash` for its HMAC-SHA-256 under `hashKey`.
+                                  NULL stays NULL.
+                                type: object
+                              rename:
+                                additionalProperties:
+                                  type: string
+                                description: By column, its new name. All else in the entry uses the old one.
+                                type: object
+                            type: object
+                          filter:
+                            description: >-
+                              A CEL expression over the child's `row`. Only the rows for which it is true are
+                              in the array.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          from:
+                            description: >-
+                              The child table, as `database.table`, in the parent's source. It need not be
+                              captured.
+                            type: string
+                          lookups:
+                            description: As for a table, but with no `source`.
+                            items:
+                              properties:
+                                cacheSize:
+                                  default: 16777216
+                                  description: The most memory that the reader gives to rows of the lookup table.
+                                  maximum: 17179869184
+                                  minimum: 1
+                                  pattern: ^[0-9]+([.][0-9]+)? ?([kKMG]i?)?B?$
+                                  x-kubernetes-int-or-string: true
+                                columns:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    By column of the lookup table, its name in the row. They are NULL where nothing
+                                    matches.
+                                  maxProperties: 256
+                                  minProperties: 1
+                                  type: object
+                                from:
+                                  description: The lookup table, as `database.table`. It need not be captured.
+                                  type: string
+                                match:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    By column of the row or of an earlier lookup, the lookup table's column that
+                                    must equal it. Those are a NOT NULL unique key.
+                                  maxProperties: 16
+                                  minProperties: 1
+                                  type: object
+                                refreshRowsPerSecond:
+                                  default: 10000
+                                  description: The most rows a second that are read again because their lookup row changed.
+                                  format: int64
+                                  maximum: 1000000
+                                  minimum: 1
+                                  type: integer
+                                source:
+                                  description: The source that has it. The default is the row's own.
+                                  type: string
+                              required:
+                              - columns
+                              - from
+                              - match
+                              type: object
+                            maxItems: 8
+                            type: array
+                          match:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              By column of the parent, the child's column that must equal it. Both sides need
+                              an index.
+                            maxProperties: 16
+                            minProperties: 1
+                            type: object
+                          maxRows:
+                            default: 10000
+                            description: >-
+                              The most rows that one parent may have, before `filter`. A document with more
+                              is held back.
+                            format: int64
+                            maximum: 100000
+                            minimum: 1
+                            type: integer
+                        required:
+                        - as
+                        - from
+                        - match
+                        type: object
+                      maxItems: 8
+                      type: array
                     columns:
                       description: Which columns reach Kafka, and in what form.
                       properties:
+                        cast:
+                          additionalProperties:
+                            enum:
+                            - json
+                            - boolean
+                            - list
+                            - point
+                            type: string
+                          description: "By column, the form that it gets: `json` for JSON or text that holds it, `boolean` for an integer or BIT, `list` for a SET, and `point` for a POINT."
+                          type: object
                         computed:
                           description: Columns to add. Each may use those before it.
                           items:
@@ -3208,7 +3967,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: write it as database.table, where * is a wildcard
-                        rule: self.matches(r'^[^.]+[.].')
+                        rule: self.matches(r'^([^.]+[.].|[.][*+])')
                     function:
                       description: A WebAssembly module that maps each row.
                       properties:
@@ -3273,8 +4032,8 @@ spec:
                             additionalProperties:
                               type: string
                             description: >-
-                              By column of the row, the lookup table's column that must equal it. Those are a
-                              NOT NULL unique key.
+                              By column of the row or of an earlier lookup, the lookup table's column that
+                              must equal it. Those are a NOT NULL unique key.
                             maxProperties: 16
                             minProperties: 1
                             type: object
@@ -3295,6 +4054,9 @@ spec:
                         type: object
                       maxItems: 8
                       type: array
+                    regex:
+                      description: "`from` and `exclude` are regular expressions for the whole `database.table`, and `to` may use `$1` or `${name}`."
+                      type: boolean
                     to:
                       description: The target's name in each sink. The default is `<database>_<table>`.
                       maxLength: 255
