@@ -65,8 +65,8 @@ reasons! {
         /// A pattern in the manifest or in a re-copy matches no table.
         NoMatchingTable: OnceMended => "Check its spelling and letter case, and that the MySQL user has `SELECT` on \
             the table.",
-        /// A table has no primary key or `NOT NULL` unique key [that identifies its rows](mysql.md#tables-and-keys).
-        NoUsableKey: OnceMended => "Add a key, name another in `key`, or exclude the table.",
+        /// The key of a table, or the one that `key` names, can't [identify its rows](mysql.md#tables-and-keys).
+        NoUsableKey: OnceMended => "Correct `key`, add a key to the table, or exclude it.",
         /// A table has a column that Syncline can't read.
         UnsupportedType: OnceMended => "Exclude the table.",
         /// A row is larger than the reader or a sink takes.

@@ -23,7 +23,7 @@ fn the_status_explains_an_unreachable_broker() -> Result<()> {
 
 #[test]
 fn the_status_explains_a_table_without_a_usable_key() -> Result<()> {
-    status_explains(Mistake::table_without_a_key()?)
+    status_explains(Mistake::misspelt_key()?)
 }
 
 #[test]

@@ -48,7 +48,8 @@ fn status_shows_skipped_rows_and_a_stuck_table_and_recopy_brings_the_rows() -> R
     let logs = scratch::dir("watch")?;
     let watch = Daemon::spawn(plugin(&pipeline, "status", &["--watch"])?, &logs.path().join("log"))?;
     wait_until(PATIENCE, "the first drawing", || ensure_has(&watch.log(), &["Bottleneck"]))?;
-    pipeline.orders.database.execute("CREATE TABLE t_keyless (n INT); INSERT INTO t_keyless VALUES (1)")?;
+    let unusable_key = "day DATE AS (DATE(at)) NOT NULL, UNIQUE (day)";
+    pipeline.orders.database.execute(&format!("CREATE TABLE t_keyless (at TIMESTAMP NOT NULL, {unusable_key})"))?;
     wait_until(PATIENCE, "the watch to name the table", || ensure_has(&watch.log(), &["Not ready", "t_keyless"]))?;
     pipeline.ensure_rows_flow()
 }

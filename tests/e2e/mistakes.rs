@@ -35,7 +35,7 @@ fn check_explains_an_unreachable_broker() -> Result<()> {
 
 #[test]
 fn check_explains_a_table_without_a_usable_key() -> Result<()> {
-    check_explains(Mistake::table_without_a_key()?)
+    check_explains(Mistake::misspelt_key()?)
 }
 
 #[test]

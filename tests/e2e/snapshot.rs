@@ -237,8 +237,8 @@ fn a_named_unique_key_identifies_the_rows() -> Result<()> {
     database.execute("CREATE TABLE t (id INT PRIMARY KEY, a INT NOT NULL, b INT NOT NULL, c INT, UNIQUE (a, b), UNIQUE (c)); INSERT INTO t VALUES (1, 2, 3, 4)")?;
     let manifest = Capture::manifest(&database)?;
     Syncline::check_refuses(
-        &manifest.clone().set("/spec/tables/0/key", json!(["c"])),
-        &["no NOT NULL unique key on exactly (c)"],
+        &manifest.clone().set("/spec/tables/0/key", json!(["d"])),
+        &["has no column d: correct `key`"],
     )?;
 
     let capture = Capture::copied(&database, manifest.set("/spec/tables/0/key", json!(["B", "a"])))?;
@@ -251,18 +251,23 @@ fn a_named_unique_key_identifies_the_rows() -> Result<()> {
 }
 
 #[test]
-fn a_table_without_a_key_is_named_while_the_others_flow() -> Result<()> {
+fn a_table_without_a_usable_key_is_named_while_the_others_flow() -> Result<()> {
     let database = MySql::shared()?.database()?;
-    database.execute("CREATE TABLE keyless (v INT); CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE tmp_1 (v INT); INSERT INTO keyless VALUES (1)")?;
+    database.execute(
+        "CREATE TABLE keyless (at TIMESTAMP NOT NULL, day DATE AS (DATE(at)) NOT NULL, UNIQUE (day));
+         CREATE TABLE t (id INT PRIMARY KEY); CREATE TABLE tmp_1 (v INT); INSERT INTO keyless (at) VALUES ('2025-01-01')",
+    )?;
     let capture =
         Capture::start(&database, Capture::manifest(&database)?.set("/spec/tables/0/exclude", json!(["*.tmp_*"])))?;
     let message = capture.wait_for_problem("NoUsableKey")?;
     assert!(message.contains(&format!("{}.keyless", database.name)), "{message}");
-    database.execute("INSERT INTO keyless VALUES (2); INSERT INTO t VALUES (1); INSERT INTO tmp_1 VALUES (1)")?;
+    database.execute(
+        "INSERT INTO keyless (at) VALUES ('2025-01-02'); INSERT INTO t VALUES (1); INSERT INTO tmp_1 VALUES (1)",
+    )?;
     capture.wait_equal("t")?;
     capture.wait_for("the others' copies", |report| report.copies.is_empty() && report.tables_left_out == 1)?;
 
-    database.execute(&message[message.find("ALTER TABLE").unwrap_or(0)..])?;
+    database.execute("ALTER TABLE keyless DROP day")?;
     capture.wait_equal("keyless")?;
     capture.wait_for("no problem", |report| report.table_problems.is_empty() && report.tables == 2).map(drop)
 }

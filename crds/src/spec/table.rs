@@ -25,8 +25,8 @@ pub struct Table {
     /// Patterns like `from`, for tables to leave out.
     #[serde(default)]
     pub exclude: Vec<String>,
-    /// The columns of a NOT NULL unique key that identifies rows. The default is the primary key, or else the
-    /// first such key.
+    /// The columns that identify rows. The default is the primary key, or else the first NOT NULL unique key, or else
+    /// a hash of the row. Columns that no such key covers are taken to be unique on your word.
     #[serde(default)]
     pub key: Vec<String>,
     /// Columns to add from other tables.

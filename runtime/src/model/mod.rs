@@ -14,8 +14,9 @@ mod partitions;
 mod position;
 mod schema;
 mod session;
+mod unindexed;
 
 pub use self::{
     alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, document::*, gtid::*, key_range::*,
-    names::*, partitions::*, position::*, schema::*, session::*,
+    names::*, partitions::*, position::*, schema::*, session::*, unindexed::*,
 };

@@ -18,9 +18,9 @@ use super::{
     details, foreign_keys, partitions,
     server::QUERY_TIMEOUT,
     snapshot::{self, ReadFailure, Reading, Selector, virtual_columns},
-    written_tables,
+    unindexed, written_tables,
 };
-use crate::model::{Cascade, Definition, Details, Found, Index, IndexPart, Origin, Schema, TableName};
+use crate::model::{Cascade, Definition, Details, Encoding, Found, Index, IndexPart, Origin, Schema, TableName};
 
 pub struct Catalog {
     pub server: Arc<Server>,
@@ -208,7 +208,7 @@ fn denied(server: &Server, table: &TableName) -> Problem {
 
 fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, key: &[String]) -> mysql::Result<Found> {
     let columns = columns::read(connection, table)?;
-    let (described, encodings) = match columns.iter().map(|column| column.describe(table)).collect() {
+    let (described, encodings): (Vec<_>, _) = match columns.iter().map(|column| column.describe(table)).collect() {
         Ok(both) => both,
         Err(problem) => return Ok(Found::Unreadable(problem)),
     };
@@ -218,7 +218,14 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
         let view =
             "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND TABLE_TYPE = 'VIEW'";
         let is_view = connection.exec_first::<u8, _, _>(view, (&table.database, &table.table))?.is_some();
-        return Ok(if is_view { Found::Missing } else { Found::Unreadable(no_key(table, key)) });
+        if is_view {
+            return Ok(Found::Missing);
+        }
+        let (key, index) = match unindexed::choose_key(connection, table, &columns, &described, key)? {
+            Ok(chosen) => chosen,
+            Err(problem) => return Ok(Found::Unreadable(problem)),
+        };
+        return define(server, connection, table, Schema { columns: described, key }, encodings, index);
     };
     // A primary key has no virtual column.
     if index.name.as_deref() != Some("PRIMARY") {
@@ -237,29 +244,25 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
         [] => index.parts.iter().map(|part| part.column).collect(),
         named => named.iter().filter_map(|name| columns::position(&columns, name)).collect(),
     };
-    let schema = Schema { columns: described, key };
+    define(server, connection, table, Schema { columns: described, key }, encodings, index)
+}
+
+fn define(
+    server: &Server,
+    connection: &mut Conn,
+    table: &TableName,
+    schema: Schema,
+    encodings: Vec<Encoding>,
+    index: Index,
+) -> mysql::Result<Found> {
     let cascades =
         if server.logs_cascades { Ok(Vec::new()) } else { foreign_keys::cascades(server, connection, table, &schema)? };
     Ok(cascades.map_or_else(Found::Unreadable, |mut cascades: Vec<Cascade>| {
         cascades.iter_mut().for_each(|cascade| cascade.parent = cascade.parent.stored(server.name_case()));
-        Found::Readable(Definition { schema, encodings, index: Some(index), cascades })
+        let mut definition = Definition { schema, encodings, index: Some(index), cascades };
+        unindexed::limit_links(&mut definition);
+        Found::Readable(definition)
     }))
-}
-
-fn no_key(table: &TableName, key: &[String]) -> Problem {
-    let message = if key.is_empty() {
-        format!(
-            "table {table} has no primary key and no NOT NULL unique key, so its rows can't be told apart. Exclude it, or add \
-             one: ALTER TABLE {} ADD COLUMN row_id BIGINT UNSIGNED AUTO_INCREMENT /*!80023 INVISIBLE */ PRIMARY KEY;",
-            table.quoted()
-        )
-    } else {
-        format!(
-            "table {table} has no NOT NULL unique key on exactly ({}): correct `key`, or add that index",
-            key.join(", ")
-        )
-    };
-    Problem::new(Reason::NoUsableKey, message)
 }
 
 fn unstable_key(table: &TableName, column: &str) -> Problem {

@@ -86,6 +86,8 @@ fn run_on(connection: &mut Conn, server: &Server, job: &Job) -> Result<Product, 
     match &job.task {
         Task::Split { range, rows, count } => reading.split(range.clone(), *rows, *count).map(Product::Split),
         Task::Read(selection) => reading.read(selection).map(|chunk| Product::Chunk(chunk, None)),
+        Task::Scan(scan) => reading.next_page(scan).map(|(chunk, end)| Product::Chunk(chunk, end)),
+        Task::Recount(recount) => reading.recount(recount).map(Product::Counts),
         Task::Trace { part, matching, most } => {
             reading.trace(*part, matching, *most).map(|keys| Product::Chunk(keys, None))
         }

@@ -20,6 +20,7 @@ mod server;
 pub mod snapshot;
 mod source;
 pub mod start;
+mod unindexed;
 mod written_tables;
 
 pub use self::{

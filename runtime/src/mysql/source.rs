@@ -11,7 +11,7 @@ use super::{
     charset::{Charset, Charsets},
     ddl::{Effect, NamedTables},
     replica::Supply,
-    snapshot::{Selection, Selector},
+    snapshot::{Counts, Recount, Scan, Selection, Selector},
     start::{Gap, StartFrom},
 };
 use crate::{
@@ -130,6 +130,9 @@ pub enum Task {
         matching: Matching,
         most: usize,
     },
+    /// The next page of a table that has no index to cut chunks by.
+    Scan(Arc<Scan>),
+    Recount(Arc<Recount>),
 }
 
 pub struct Job {
@@ -142,8 +145,9 @@ pub struct Job {
 
 pub enum Product {
     Split(Split),
-    /// For a refresh, with where its rows end unless they are the last.
+    /// For a refresh or a scan, with where its rows end unless they are the last.
     Chunk(Chunk, Option<Bound>),
+    Counts(Counts),
 }
 
 pub struct JobOutcome {

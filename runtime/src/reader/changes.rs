@@ -112,7 +112,8 @@ pub fn side_effect(table: &TableState, alteration: &Alteration) -> Option<String
     // Without its index the key may come to be shared, and one of two rows be lost.
     let index = definition.index.as_ref().and_then(|index| index.name.as_deref());
     let is_dropped = |dropped: &String| index.is_none_or(|index| lower(index) == *dropped);
-    if alteration.dropped_indexes.iter().any(is_dropped) && !drops_primary_key(table, alteration) {
+    let relies_on_index = !definition.is_unindexed() && !drops_primary_key(table, alteration);
+    if relies_on_index && alteration.dropped_indexes.iter().any(is_dropped) {
         return Some("DROP INDEX may have removed the key's index".into());
     }
     table.details.clone().unwrap_or_default().hidden_change(alteration, definition)

@@ -1,5 +1,7 @@
 //! A row event into records.
 
+mod keyless;
+
 use std::{sync::Arc, time::Instant};
 
 use syncline_crds::report::{Problem, Reason};
@@ -151,6 +153,11 @@ impl Renderer {
         change: Operation,
         row: &RowCursor<'_>,
     ) -> Result<bool, Fault> {
+        if let Some((plan, identity)) = plan.zip(table.identity().cloned())
+            && let Some(transform) = table.transform.clone()
+        {
+            return self.deliver_keyless(publisher, transforms, table, (&transform, &identity), (plan, change, row));
+        }
         let Some(plan) = plan.filter(|plan| self.render_keys(plan, change, row).is_ok()) else { return Ok(false) };
         let mut failure = None;
         let is_whole = row.image_bytes <= MAX_ROW_BYTES

@@ -1,5 +1,7 @@
 //! The rows that one SELECT gave.
 
+use std::time::Duration;
+
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::render::RowFormat;
@@ -12,6 +14,8 @@ pub struct Chunk {
     ends: Vec<(usize, usize)>,
     /// If it has a large row: no other is read until this is dropped.
     pub turn: Option<OwnedSemaphorePermit>,
+    /// How long MySQL was at it, if it may have scanned the table for them.
+    pub scan_took: Option<Duration>,
 }
 
 impl Chunk {
@@ -40,6 +44,10 @@ impl Chunk {
         format.row(&mut self.bytes, &value)?;
         self.ends.push((key_end, self.bytes.len()));
         Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.bytes.len() >= Self::BYTES
     }
 
     pub fn is_overfull(&self) -> bool {

@@ -2,9 +2,10 @@
 
 mod chunk;
 mod envelope;
+mod identity;
 pub mod json;
 mod projection;
 pub mod render;
 pub mod value;
 
-pub use self::{chunk::*, envelope::*, projection::*};
+pub use self::{chunk::*, envelope::*, identity::*, projection::*};

@@ -39,6 +39,11 @@ impl HashKey {
         self.hash(b"\xff")[..16].to_owned()
     }
 
+    /// A secret for one purpose, in hexadecimal, that does not reveal the key. No text that is masked starts as this does.
+    pub fn derive(&self, purpose: &str) -> String {
+        self.hash(&[b"\xfe", purpose.as_bytes()].concat())
+    }
+
     fn hash(&self, bytes: &[u8]) -> String {
         hex::encode(self.0.clone().chain_update(bytes).finalize().into_bytes())
     }

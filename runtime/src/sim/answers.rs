@@ -26,7 +26,7 @@ use crate::{
 
 pub fn found(database: &Database, name: &str) -> Found {
     let Some(table) = database.tables.get(name) else { return Found::Missing };
-    if database.keyless.iter().any(|keyless| keyless == name) {
+    if database.unreadable.iter().any(|unreadable| unreadable == name) {
         return Found::Unreadable(Problem::new(Reason::NoUsableKey, format!("table {DATABASE}.{name} has no key")));
     }
     let kind = ColumnKind::Integer { bytes: 4, unsigned: false };
@@ -42,11 +42,12 @@ pub fn found(database: &Database, name: &str) -> Found {
         referenced: Some(vec![0]),
         link: Some(Link { column: table.columns[LINK].clone(), parent_column: 0, moves_keys: false }),
     });
+    let is_keyless = database.keyless.iter().any(|keyless| keyless == name);
     Found::Readable(Definition {
-        schema: Schema { columns: columns.collect(), key: vec![0] },
+        schema: Schema { columns: columns.collect(), key: Vec::from_iter((!is_keyless).then_some(0)) },
         encodings: vec![Encoding::default(); table.columns.len()],
         index: Some(Index {
-            name: Some("PRIMARY".into()),
+            name: (!is_keyless).then(|| "PRIMARY".into()),
             parts: vec![IndexPart { column: 0, descending: false, collation: None }],
         }),
         cascades: Vec::from_iter(cascade),
@@ -161,6 +162,7 @@ fn read(database: &Database, Job { task, selector, .. }: &Job) -> Option<Product
     };
     Some(match task {
         Task::Trace { .. } => unreachable!("it reads no rows"),
+        Task::Scan(_) | Task::Recount(_) => unreachable!("the table has a key"),
         Task::Split { range, rows, count } => {
             let (mut range, mut split) = (range.clone(), Split::default());
             split.estimated_rows = range.through.is_none().then_some(table.rows.len() as u64);

@@ -66,8 +66,11 @@ pub struct Database {
     pub purged: usize,
     /// Until then it has 100 threads running, and is 100 seconds behind a source of its own.
     pub overloaded_until: u64,
-    /// These tables have no key, so they can't be read.
+    /// These tables have a key that can't be used.
+    pub unreadable: Vec<String>,
     pub keyless: Vec<String>,
+    /// The open SELECTs, by the id of their jobs: the table as it was at the start, and how many rows have been given.
+    pub scans: BTreeMap<u64, (Arc<FakeTable>, usize)>,
     pub waiting: Vec<Waker>,
     open: Vec<Logged>,
     /// What the product's SELECTs have returned, and how many there were.
@@ -96,7 +99,11 @@ impl Database {
     /// Inserts, updates or deletes a row. `values` are its columns after the first two.
     pub fn write(&mut self, name: &str, id: i32, values: Option<Values>) {
         let stamp = self.binlog.len() as i32 + 1;
-        let (new, table) = (values.map(|values| [vec![Some(id), Some(stamp)], values].concat()), self.edit(name));
+        self.write_whole(name, id, values.map(|values| [vec![Some(id), Some(stamp)], values].concat()));
+    }
+
+    pub fn write_whole(&mut self, name: &str, id: i32, new: Option<Values>) {
+        let table = self.edit(name);
         let old = if let Some(new) = &new { table.rows.insert(id, new.clone()) } else { table.rows.remove(&id) };
         let (columns, operation) = match (&old, &new) {
             (None, None) => return,

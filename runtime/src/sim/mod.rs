@@ -11,6 +11,7 @@ mod database;
 mod documents;
 mod group;
 mod kafka;
+mod keyless;
 mod network;
 mod plan;
 mod run;

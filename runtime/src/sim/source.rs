@@ -14,6 +14,7 @@ use syncline_crds::{
 use super::{
     answers::{found, ids, rows_event, run, select},
     database::{DATABASE, Database, Logged},
+    keyless,
     network::Network,
     scheduler::{self, sleep},
 };
@@ -225,7 +226,10 @@ impl Source for FakeSource {
             sleep(Duration::from_millis(10));
         }
         let result = self.mysql.call(|database| {
-            let product = run(database, &job);
+            let product = match &job.selector.identity {
+                Some(identity) => keyless::run(database, &job, identity).ok_or(JobFailure::Misfit),
+                None => run(database, &job),
+            };
             database.selects += 1;
             database.rows_read +=
                 if let Ok(Product::Chunk(chunk, _)) = &product { chunk.rows().count() as u64 } else { 0 };

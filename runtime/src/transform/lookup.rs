@@ -70,7 +70,10 @@ impl LookupTables {
         key: &[String],
     ) -> Result<(Origin, Definition), Fault> {
         match self.sources.lock().definition(source, table, key)? {
-            (table, Found::Readable(definition)) => Ok((table.at(source), definition)),
+            (table, Found::Readable(definition)) => match definition.require_index(&table) {
+                Ok(()) => Ok((table.at(source), definition)),
+                Err(problem) => Err(Fault::Invalid(problem.message.replace("`key`", "`match`"))),
+            },
             (table, Found::Missing) => Err(Fault::Invalid(format!("source {source} has no table {table}"))),
             (_, Found::Unreadable(problem)) => Err(Fault::Invalid(problem.message.replace("`key`", "`match`"))),
         }

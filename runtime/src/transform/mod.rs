@@ -15,6 +15,7 @@ mod expression;
 mod fault;
 mod function;
 mod join;
+mod keyless;
 mod lookup;
 mod matching;
 #[cfg(test)]
@@ -35,7 +36,7 @@ pub use self::{context::TransformContext, digest::digest, fault::Fault};
 use crate::{
     config::Config,
     model::{ColumnKind, Definition, Document, MAX_CHILDREN_BYTES, Origin, Schema, TOO_LARGE, TOO_MANY_ROWS},
-    record::{HashKey, Projection, check_hidden, json},
+    record::{HashKey, Identity, Projection, check_hidden, json},
     state::Shape,
 };
 
@@ -56,6 +57,10 @@ pub struct Transform {
     pub shape: Shape,
     /// If the table's rows are read as documents. Only those images can be shaped then.
     pub document: Option<Arc<Document>>,
+    /// If the table has no key. An image must then have been numbered.
+    pub identity: Option<Arc<Identity>>,
+    /// The key's columns that MySQL lets be NULL, with their names.
+    required: Vec<(usize, String)>,
     /// For a document's level.
     unpacker: Option<Unpacker>,
     /// The lookups that go through a cache.
@@ -86,8 +91,10 @@ impl Transform {
         definition: &Definition,
     ) -> Result<Self, Fault> {
         let mut parts = entry.is_document().then(|| Parts::new(origin, definition));
-        let transform = Self::of_table(config, transforms, entry, origin, &definition.schema, parts.as_mut())?;
-        Ok(Self { document: parts.map(|parts| Arc::new(parts.into_document())), ..transform })
+        let schema = definition.keyed_schema();
+        let transform = Self::of_table(config, transforms, entry, origin, &schema, parts.as_mut())?;
+        let required = definition.nullable_key().map(|column| (column, schema.columns[column].name.clone())).collect();
+        Ok(Self { document: parts.map(|parts| Arc::new(parts.into_document())), required, ..transform })
     }
 
     /// In a document, the table is the last of `parts`.
@@ -179,10 +186,12 @@ impl Transform {
             let matched = joins.iter().flat_map(|join| join.own.iter().copied());
             parts.end_level(level, shown.chain(all).chain(matched).chain(expressions.flat_map(Expression::reads)))
         });
-        let document = None;
+        let (document, identity, required) = Default::default();
         Ok(Self {
             shape,
             document,
+            identity,
+            required,
             unpacker,
             joins,
             filter,
@@ -215,6 +224,9 @@ impl Transform {
         let arrays = self.unpacker.as_ref().map(|unpacker| unpacker.unpack(image, &mut cells));
         if arrays.is_none() {
             cells.extend(json::values(image).map(Cow::Borrowed));
+        }
+        if let Some((_, name)) = self.required.iter().find(|(column, _)| *cells[*column] == *json::NULL) {
+            return Err(Fault::Row(format!("a row has NULL in {name}, which `key` names")));
         }
         matches.clear();
         for join in &self.joins {

@@ -14,9 +14,10 @@ use super::{
     progress::VerifyProgress,
     replica::{Address, Mismatch, Replica, SinkRow},
     source::{Key, RowsByKey, SourceRows},
+    strangers::PossibleStrangers,
 };
 use crate::{
-    sink::{Cursor, Failure, Stored},
+    sink::{Cursor, Failure},
     state::Request,
 };
 
@@ -53,10 +54,14 @@ impl Comparison<'_, '_, '_> {
         let mut suspects = SuspectKeys::new();
         // Those that the second pass would meet again. Past the bound they are only counted twice.
         let mut reported = BTreeSet::new();
+        let mut strangers = PossibleStrangers::new(self.source.table.definition.is_unindexed());
         while let Some((rows, count)) = self.source.next_page()? {
             let found = self.fetch(&rows, &SuspectKeys::new())?;
             for key in rows.keys().filter(|key| self.replica.difference(key, &rows, of(&found, key)).is_some()) {
                 suspects.entry(key.clone()).or_default();
+            }
+            for (key, found) in found.iter().filter(|(key, _)| !suspects.contains_key(*key)) {
+                found.iter().for_each(|row| strangers.know(key, row));
             }
             self.replica.count_skipped(&rows);
             self.progress.advance(count)?;
@@ -69,7 +74,13 @@ impl Comparison<'_, '_, '_> {
             while !cursor.is_done {
                 let page = self.replica.scan(&name, &mut cursor).map_err(Failure::into_problem)?;
                 self.progress.advance(page.len() as u64)?;
-                self.find_strangers(&name, page, &mut suspects, &reported)?;
+                for row in page {
+                    match self.replica.key_of(&row) {
+                        Some(key) => strangers.add(key, SinkRow(name.clone(), row)),
+                        None => self.progress.differs(self.replica.name, NO_KEY, &Mismatch::Extra, false),
+                    }
+                }
+                self.find_strangers(strangers.take_due(cursor.is_done), &mut suspects, &reported)?;
                 self.judge_if(suspects.len() >= MAX_SUSPECTS, &mut suspects, &mut reported)?;
             }
         }
@@ -94,18 +105,10 @@ impl Comparison<'_, '_, '_> {
     /// The rows of a page that the source lacks, or that belong elsewhere. The first pass has compared the others.
     fn find_strangers(
         &mut self,
-        name: &str,
-        page: Vec<Stored>,
+        keyed: Vec<(Key, SinkRow)>,
         suspects: &mut SuspectKeys,
         reported: &BTreeSet<Key>,
     ) -> Result<(), Problem> {
-        let mut keyed = Vec::new();
-        for row in page {
-            match self.replica.key_of(&row) {
-                Some(key) => keyed.push((key, SinkRow(name.into(), row))),
-                None => self.progress.differs(self.replica.name, NO_KEY, &Mismatch::Extra, false),
-            }
-        }
         let rows = self.source.with_keys(keyed.iter().map(|(key, _)| key))?;
         for (key, found) in keyed {
             if !reported.contains(&key) && self.replica.is_stranger(&key, &rows, &found) {

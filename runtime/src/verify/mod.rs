@@ -9,6 +9,7 @@ mod pipeline;
 mod progress;
 mod replica;
 mod source;
+mod strangers;
 mod values;
 
 use std::{collections::BTreeMap, time::Duration};

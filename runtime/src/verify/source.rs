@@ -13,13 +13,17 @@ use crate::{
     model::KeyRange,
     mysql::{
         Definitions, MAX_ROW_BYTES,
-        snapshot::{ReadFailure, Reading, Selector},
+        snapshot::{ReadFailure, Reading, Scan, Selector},
     },
     record::Chunk,
     transform::Fault,
 };
 
 const KEYS_PER_SELECT: usize = 500;
+/// Each SELECT reads the whole of such a table.
+const KEYS_PER_KEYLESS_SELECT: usize = 200_000;
+/// How often in a row a scan may end with no page.
+const SCAN_ATTEMPTS: u32 = 3;
 const ROWS_PER_PAGE: u32 = 2000;
 
 pub type Key = Vec<u8>;
@@ -33,6 +37,8 @@ pub struct SourceRows<'s, 'a> {
     selector: Selector,
     /// The keys that `next_page` has yet to read.
     rest: Option<KeyRange>,
+    /// The SELECT that reads them, if no index gives their order.
+    scan: Option<Scan>,
     row_bytes: u64,
 }
 
@@ -43,7 +49,8 @@ impl<'s, 'a> SourceRows<'s, 'a> {
         if let Some(document) = table.transform.as_ref().and_then(|transform| transform.document.clone()) {
             selector = selector.with_document(&origin.source, document, |definition| catalog.charsets(definition))?;
         }
-        Ok(Self { inspector, table, selector, rest: Some(KeyRange::default()), row_bytes: 400 })
+        selector.identity = table.transform.as_ref().and_then(|transform| transform.identity.clone());
+        Ok(Self { inspector, table, selector, rest: Some(KeyRange::default()), scan: None, row_bytes: 400 })
     }
 
     /// With the number of rows read, whether or not the transform keeps them. `None` at the end.
@@ -51,6 +58,9 @@ impl<'s, 'a> SourceRows<'s, 'a> {
         let started = Instant::now();
         let chunk = loop {
             let Some(range) = self.rest.clone() else { return Ok(None) };
+            if self.table.definition.is_unindexed() {
+                break self.scan_page(range)?;
+            }
             let rows = Chunk::rows_that_fit(self.row_bytes, ROWS_PER_PAGE);
             let read = self.read(|reading| {
                 let mut split = reading.split(range, rows, 1)?;
@@ -71,11 +81,28 @@ impl<'s, 'a> SourceRows<'s, 'a> {
         Ok(Some((rows, count)))
     }
 
+    fn scan_page(&mut self, rest: KeyRange) -> Result<Chunk, Problem> {
+        for _ in 0..SCAN_ATTEMPTS {
+            let begin = || Scan::new(rest.clone(), ROWS_PER_PAGE.into()).waiting_for_nothing();
+            let scan = self.scan.take().unwrap_or_else(begin);
+            let read = self.read(|reading| match reading.next_page(&scan) {
+                Err(ReadFailure::Busy) => Ok(None),
+                page => page.map(Some),
+            })?;
+            if let Ok(Some((chunk, place))) = read {
+                (self.rest, self.scan) = (rest.after_page(place), Some(scan));
+                return Ok(chunk);
+            }
+        }
+        Err(Problem::new(Reason::CopyFailed, "MySQL takes no further connection to read it on, or keeps it locked"))
+    }
+
     /// Only MySQL compares the keys, so a row may come back under other bytes than were asked for.
     pub fn with_keys<'k>(&mut self, keys: impl Iterator<Item = &'k Key>) -> Result<RowsByKey, Problem> {
         let (keys, mut rows): (Vec<_>, _) =
             (keys.map(|key| String::from_utf8_lossy(key).into_owned()).collect(), RowsByKey::new());
-        for keys in keys.chunks(KEYS_PER_SELECT) {
+        let at_once = if self.selector.identity.is_some() { KEYS_PER_KEYLESS_SELECT } else { KEYS_PER_SELECT };
+        for keys in keys.chunks(at_once) {
             let started = Instant::now();
             let chunk = self.read(|reading| reading.read_now(keys))?.unwrap_or_default();
             self.shape(&chunk, &mut rows)?;

@@ -94,21 +94,18 @@ fn run_batch(seed: u64, tally: &mut Tally) -> Result<()> {
     database.execute(&format!("DROP DATABASE {}", database.name))
 }
 
-/// By name. `None` for a table without a key.
-type Tables = BTreeMap<String, Option<SourceTable>>;
+/// By name.
+type Tables = BTreeMap<String, SourceTable>;
 
 pub fn tables(database: &Database) -> Result<Tables> {
-    let query = "SELECT TABLE_NAME, MAX(COLUMN_KEY = 'PRI') FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE() GROUP BY 1";
-    let names: Vec<(String, bool)> = database.connect()?.query(query)?;
-    let read = |(name, has_key): (String, bool)| {
-        Ok((name.clone(), has_key.then(|| SourceTable::read(database, &name)).transpose()?))
-    };
-    names.into_iter().map(read).collect()
+    let query = "SELECT DISTINCT TABLE_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()";
+    let names: Vec<String> = database.connect()?.query(query)?;
+    names.into_iter().map(|name| Ok((name.clone(), SourceTable::read(database, &name)?))).collect()
 }
 
 /// Whatever the order of the rows, and leaving NULLs out as records may.
 fn values(tables: &Tables, name: &str) -> Option<HashSet<BTreeMap<String, Value>>> {
-    let rows = tables.get(name)?.as_ref()?.named_rows();
+    let rows = tables.get(name)?.named_rows();
     Some(rows.map(|row| row.into_iter().filter(|(_, value)| !value.is_null()).collect()).collect())
 }
 
@@ -129,14 +126,12 @@ pub fn wait_until_equal(capture: &Capture, tables: &Tables, history: impl Fn(&st
         let (mut rows, mut faults) = (capture.swept_rows()?, Vec::new());
         for (name, table) in tables {
             let problem = report.table_problems.iter().find(|problem| problem.message.contains(&format!(".{name} ")));
-            let fault = match (table, problem) {
-                (None, None) => Some("it has no key, and the report does not say so".into()),
-                (None, Some(_)) => None,
-                (Some(_), Some(problem)) => Some(problem.message.clone()),
-                (Some(_), None) if report.copies.iter().any(|copy| copy.table.ends_with(&format!(".{name}"))) => {
+            let fault = match problem {
+                Some(problem) => Some(problem.message.clone()),
+                None if report.copies.iter().any(|copy| copy.table.ends_with(&format!(".{name}"))) => {
                     Some("it is being copied".into())
                 }
-                (Some(table), None) => compare_rows(table, rows.remove(name).unwrap_or_default(), Dialect::Record)
+                None => compare_rows(table, rows.remove(name).unwrap_or_default(), Dialect::Record)
                     .err()
                     .map(|error| error.to_string()),
             };

@@ -13,6 +13,7 @@ mod evolution;
 mod existing_indices;
 mod growth;
 mod hbase;
+mod keyless;
 mod keys;
 mod managed_search;
 mod merging;

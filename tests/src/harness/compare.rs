@@ -54,23 +54,30 @@ pub fn compare(source: &SourceTable, replica: &dyn Replica) -> Result<()> {
 
 /// A column that a row lacks counts as NULL, and one that MySQL lacks is not looked at.
 pub fn compare_rows(source: &SourceTable, rows: Vec<Row>, dialect: Dialect) -> Result<()> {
-    let key_of = |values: &[Value]| {
-        let key = values.iter().zip(&source.columns).filter(|(_, column)| column.in_key);
-        key.map(|(value, _)| value.to_string()).collect::<Vec<_>>().join(",")
+    // Without a key, a row goes by all of its values and by how many like it came before.
+    let is_keyless = source.columns.iter().all(|column| !column.in_key);
+    let key_of = |values: &[Value], met: &mut HashMap<String, usize>| {
+        let key = values.iter().zip(&source.columns).filter(|(_, column)| column.in_key || is_keyless);
+        let key = key.map(|(value, _)| value.to_string()).collect::<Vec<_>>().join(",");
+        if is_keyless {
+            format!("{key} #{}", met.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1))
+        } else {
+            key
+        }
     };
-    let mut differences = Vec::new();
+    let (mut differences, mut met_in_replica, mut met_in_source) = (Vec::new(), HashMap::new(), HashMap::new());
     let mut found = HashMap::with_capacity(rows.len());
     for mut row in rows {
         let cells = source.columns.iter().map(|column| (column.kind, row.remove(&column.name).unwrap_or_default()));
         let values: Vec<_> = cells.map(|(kind, value)| canonical(kind, value, dialect)).collect();
-        if let Some(twin) = found.insert(key_of(&values), values) {
-            differences.push(format!("row {} is there twice", key_of(&twin)));
+        if let Some(twin) = found.insert(key_of(&values, &mut met_in_replica), values) {
+            differences.push(format!("row {} is there twice", key_of(&twin, &mut met_in_replica)));
         }
     }
     for row in &source.rows {
         let cells = row.iter().zip(&source.columns);
         let expected: Vec<_> = cells.map(|(value, column)| expectation(column.kind, value, dialect)).collect();
-        let key = key_of(&expected);
+        let key = key_of(&expected, &mut met_in_source);
         let Some(actual) = found.remove(&key) else {
             differences.push(format!("row {key} is missing"));
             continue;

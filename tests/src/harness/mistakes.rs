@@ -33,8 +33,9 @@ impl Mistake {
         Ok(Self::new(Self::none()?.kafka_at(&nobody_listens), &[&nobody_listens, "bootstrapServers"]))
     }
 
-    pub fn table_without_a_key() -> Result<Self> {
-        Ok(Self::new(Self::none()?.table("keyless"), &["keyless", "primary key"]))
+    pub fn misspelt_key() -> Result<Self> {
+        let manifest = Self::none()?.table("keyless").set("/spec/tables/1/key", vec!["idd"]);
+        Ok(Self::new(manifest, &["keyless", "no column idd"]))
     }
 
     pub fn pattern_without_a_match() -> Result<Self> {

@@ -50,7 +50,7 @@ impl SourceTable {
             (&database.name, table),
             |(name, data_type, in_key): (String, String, bool)| Column { name, kind: Kind::of(&data_type), in_key },
         )?;
-        ensure!(columns.iter().any(|column| column.in_key), "{}.{table} is missing or has no key", database.name);
+        ensure!(!columns.is_empty(), "{}.{table} is missing", database.name);
 
         let selected: Vec<_> = columns.iter().map(|column| column.kind.select(&quote(&column.name))).collect();
         let query = format!("SELECT {} FROM {} WHERE {condition}", selected.join(", "), quote(table));

@@ -5,6 +5,7 @@ mod chart;
 mod contenders;
 mod delivery;
 mod documents;
+mod keyless;
 mod loader;
 mod measure;
 pub mod operator;
@@ -73,6 +74,8 @@ enum Part {
     Transforms,
     /// The first copies of 300, 3,000 and 10,000 small tables into Valkey
     Tables,
+    /// A log without a key: its copy, its inserts and a delete
+    Keyless,
     /// A pipeline with nothing to do
     Idle,
 }
@@ -94,6 +97,7 @@ impl Part {
             Self::Shapes => reader::shapes::run,
             Self::Transforms => reader::transforms::run,
             Self::Tables => tables::run,
+            Self::Keyless => keyless::run,
             Self::Idle => reader::idle::run,
         }
     }

@@ -2,6 +2,7 @@
 
 mod findings;
 mod indexes;
+mod keys;
 mod server;
 mod sink;
 mod write;
@@ -137,6 +138,7 @@ fn note_costs(inspector: &mut Inspector<'_>, table: &Inspected<'_>, findings: &m
             cascade.constraint, cascade.parent
         )
     }));
+    findings.notes.extend(keys::missing_key(&mut inspector.catalog, table)?);
     findings.notes.extend(indexes::missing_indexes(&mut inspector.catalog, table)?);
     Ok(())
 }

@@ -186,7 +186,11 @@ impl Fitter {
 
     /// False while the sink is still at it.
     fn extend_target(&mut self, pass: &mut Pass, epoch: &SinkEpoch) -> Result<bool, Failure> {
-        let is_reserved = |column: &&Column| column.name.to_lowercase().starts_with(OWN_PREFIX);
+        let is_reserved = |column: &&Column| {
+            let is_identity = epoch.schema.key_columns().any(|key| key.name == column.name)
+                && crate::model::IDENTITY_COLUMNS.contains(&column.name.as_str());
+            column.name.to_lowercase().starts_with(OWN_PREFIX) && !is_identity
+        };
         if let Some(Column { name, .. }) = epoch.recorded_columns().iter().find(is_reserved) {
             return Err(Failure::Refused(format!("names like {name} are Syncline's own. Rename the column")));
         }

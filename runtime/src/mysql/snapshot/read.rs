@@ -1,11 +1,11 @@
 //! Runs a copy's statements on one connection.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mysql::{Conn, prelude::Queryable};
 
 use super::{
-    Selector, documents, links,
+    Selector, checksums, documents, links,
     rows::{ReadFailure, bounds, for_each_row, render_row, uncommitted},
     virtual_columns::{self, Overrides},
     visibility,
@@ -93,6 +93,10 @@ impl Reading<'_> {
 
     pub fn read(&mut self, selection: &Selection) -> Result<Chunk, ReadFailure> {
         self.settle_session()?;
+        if let (Selection::Keys(keys), true) = (selection, self.selector.definition.is_unindexed()) {
+            let condition = if self.selector.identity.is_some() { "TRUE".into() } else { self.selector.among(keys) };
+            return self.read_unindexed(&condition, Some(keys));
+        }
         self.read_where(&match selection {
             Selection::Range(range) => self.selector.within(range),
             Selection::Keys(keys) => self.selector.among(keys),
@@ -118,9 +122,25 @@ impl Reading<'_> {
         self.read_into(Chunk::with_capacity(2 * Chunk::BYTES), condition)
     }
 
+    /// `keys` picks among the rows of a table that has no key.
+    fn read_unindexed(&mut self, condition: &str, keys: Option<&[String]>) -> Result<Chunk, ReadFailure> {
+        let (selector, began) = (self.selector, Instant::now());
+        self.await_visible(|connection| checksums::await_commits(connection, selector, condition))?;
+        let mut chunk = match selector.identity {
+            Some(_) => self.read_copies(condition, keys)?,
+            None => self.read_into(Chunk::default(), condition)?,
+        };
+        chunk.scan_took = Some(began.elapsed());
+        Ok(chunk)
+    }
+
     /// Up to about `rows` rows, and where they end unless they are the last.
     pub fn read_matching(&mut self, matching: &Matching, rows: u64) -> Result<(Chunk, Option<Bound>), ReadFailure> {
         self.settle_session()?;
+        if self.selector.definition.is_unindexed() {
+            // With no order to page by, they are read at once or not at all.
+            return self.read_unindexed(&self.selector.matching(matching), None).map(|chunk| (chunk, None));
+        }
         let selector = self.selector.with_any_index();
         let mut reading = Reading { connection: self.connection, selector: &selector, ..*self };
         let mut range = KeyRange { after: matching.after.clone(), through: None };
@@ -148,7 +168,11 @@ impl Reading<'_> {
     /// The rows with these keys, waiting for nothing.
     pub fn read_now(&mut self, keys: &[String]) -> Result<Chunk, ReadFailure> {
         self.settle_session()?;
-        match self.read_into(Chunk::default(), &self.selector.among(keys)) {
+        let read = match self.selector.identity {
+            Some(_) => self.read_copies("TRUE", Some(keys)),
+            None => self.read_into(Chunk::default(), &self.selector.among(keys)),
+        };
+        match read {
             Err(ReadFailure::Overfull { .. }) => {
                 *self.connection = self.server.connect(READ_TIMEOUT).map_err(|_| ReadFailure::Busy)?;
                 let (first, second) = keys.split_at(keys.len() / 2);

@@ -15,7 +15,7 @@ use crate::{
         TableName, quote,
     },
     mysql::charset::Charset,
-    record::{json, render::RowFormat},
+    record::{Identity, json, render::RowFormat},
 };
 
 #[derive(Clone)]
@@ -31,14 +31,20 @@ pub struct Selector {
     pub document: Option<Arc<Document>>,
     /// One for each of the document's parts.
     pub(super) parts: Vec<Selector>,
+    /// If the table has no key.
+    pub identity: Option<Arc<Identity>>,
 }
 
 impl Selector {
     /// `None` for a definition that did not come from the catalog. `charsets` has one for each column.
     pub fn new(origin: &Origin, definition: Definition, charsets: Vec<Charset>) -> Option<Self> {
         let (table, layout) = (TableName::of(origin), RowFormat::new(origin, &definition.schema));
-        let (overrides, document, parts) = Default::default();
-        Some(Self { table, layout, index: definition.index.clone()?, definition, charsets, overrides, document, parts })
+        let (mut index, (overrides, document, parts, identity)) = (definition.index.clone()?, Default::default());
+        if definition.is_unindexed() {
+            let part = |column: &usize| IndexPart { column: *column, descending: false, collation: None };
+            index.parts = definition.schema.key.iter().map(part).collect();
+        }
+        Some(Self { table, layout, index, definition, charsets, overrides, document, parts, identity })
     }
 
     /// One that reads whole documents. `charsets` gives one for each of a definition's columns.
@@ -110,6 +116,21 @@ impl Selector {
 
     /// The rows with these record keys. A key of another shape names no row.
     pub(super) fn among(&self, keys: &[String]) -> String {
+        let with_null = |key: &String| {
+            let values = self.key_values(key).filter(|values| values.iter().any(|value| value.get() == "null"))?;
+            let test = |(part, value): (&IndexPart, &RawValue)| match value.get() {
+                "null" => Some(format!("{} IS NULL", self.name(part))),
+                json => Some(self.test_part(part, "=", &key_value::from_json(json, self.kind(part))?)),
+            };
+            let tests: Vec<_> = self.index.parts.iter().zip(values).map(test).collect::<Option<_>>()?;
+            Some(format!(" OR {}", tests.join(" AND ")))
+        };
+        // Only a key on the manifest's word can have a NULL, and its columns are in the index's order.
+        let nullable = if self.definition.nullable_key().next().is_some() { keys } else { &[] };
+        self.among_whole(keys) + &String::from_iter(nullable.iter().filter_map(with_null))
+    }
+
+    fn among_whole(&self, keys: &[String]) -> String {
         let bound = |key: &String| {
             let (schema, values) = (&self.definition.schema, self.key_values(key)?);
             let value = |part: &IndexPart| {
@@ -157,6 +178,16 @@ impl Selector {
         (elements.len() == self.bound_width() + 1).then(|| elements.split_off(1))
     }
 
+    /// Whether a record can have had this key.
+    pub fn is_record_key(&self, key: &str) -> bool {
+        match self.identity {
+            Some(_) => Identity::parse_key(key).is_some(),
+            None => self.key_values(key).is_some_and(|values| {
+                !self.definition.is_unindexed() || values.iter().all(|value| value.get() != "null")
+            }),
+        }
+    }
+
     /// Spelt out part by part, because MySQL does not use an index for a comparison of row values.
     fn beyond(&self, bound: &Bound, is_later: bool) -> String {
         let case = |(place, (part, value)): (usize, (&IndexPart, &KeyValue))| {
@@ -200,7 +231,7 @@ impl Selector {
         }
     }
 
-    fn zone(&self) -> Option<&str> {
+    pub(super) fn zone(&self) -> Option<&str> {
         self.overrides.get()?.zone.as_deref()
     }
 
@@ -217,7 +248,7 @@ impl Selector {
         key_value::literal(value, self.kind(part), charset.zip(part.collation.as_deref()))
     }
 
-    fn select(&self, columns: &str, condition: &str) -> String {
+    pub(super) fn select(&self, columns: &str, condition: &str) -> String {
         format!("SELECT {}{columns} {}", self.hints(""), self.rows_under(condition))
     }
 
@@ -233,7 +264,7 @@ impl Selector {
         if hints.is_empty() { hints } else { format!("/*+ {hints}*/ ") }
     }
 
-    fn all_columns(&self) -> String {
+    pub(super) fn all_columns(&self) -> String {
         self.definition.schema.columns.iter().map(|column| self.value(column)).collect::<Vec<_>>().join(", ")
     }
 

@@ -14,7 +14,7 @@ use super::{
     Capture, Fitted, ShapingError,
     derived::{self, Exposure},
     hiding,
-    naming::{Naming, added_columns, published_name},
+    naming::{Naming, added_columns, published_name, sink_hides},
 };
 use crate::{
     model::{Details, Found, Schema, TableName, lower},
@@ -65,7 +65,7 @@ pub fn fit(
         (entry.children.clone(), Fitting { capture, name, describe, exposures: Vec::new() });
     for child in &mut children {
         let takes_array = |sink: &&String| {
-            layouts.get(*sink).is_none_or(|layout| !layout.skipped && !derived::sink_hides(layout, entry, &child.r#as))
+            layouts.get(*sink).is_none_or(|layout| !layout.skipped && !sink_hides(layout, entry, &child.r#as))
         };
         let sinks = Vec::from_iter(capture.0.sinks.iter().map(|sink| &sink.name).filter(takes_array));
         fitting.child(child, &child.r#as.clone(), &sinks)?;

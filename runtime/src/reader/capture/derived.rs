@@ -5,12 +5,12 @@
 
 use sha2::{Digest, Sha256};
 use syncline_crds::{
-    Layout, NameCase, Table,
+    NameCase, Table,
     report::{PendingApproval, Problem, Reason},
     same_column,
 };
 
-use super::{Capture, Fitted, ShapingError, naming::published_name};
+use super::{Capture, Fitted, ShapingError, keyless, naming::sink_hides};
 use crate::{
     config::Config,
     model::{Definition, Details, Origin, Schema, TableName, lower, table_of},
@@ -95,19 +95,21 @@ pub fn build_transform(
         let message = format!("{message}, so it is held back. Hide that column too or, to show it, approve {id}");
         fitted.hold_back(sink.as_deref(), Problem::new(Reason::HidingInDoubt, message))?;
     }
-    let transform =
-        fitted.entry.has_transform().then(|| Transform::new(config, transforms, &fitted.entry, origin, definition));
-    transform.transpose().map_err(|fault| match fault {
+    if !fitted.entry.has_transform() && !definition.is_keyless() && definition.nullable_key().next().is_none() {
+        return Ok(None);
+    }
+    keyless::check(&fitted.entry, &TableName::of(origin), definition).map_err(ShapingError::Table)?;
+    let built = Transform::new(config, transforms, &fitted.entry, origin, definition);
+    let mut transform = built.map_err(|fault| match fault {
         Fault::Source(problem) => ShapingError::Source(problem),
         fault => ShapingError::Table(fault.into_problem(&TableName::of(origin))),
-    })
+    })?;
+    if definition.is_keyless() {
+        keyless::identify(config, origin, definition, fitted, &mut transform)?;
+    }
+    Ok(Some(transform))
 }
 
 pub(super) fn hides_by_name(entry: &Table, column: &str) -> bool {
     entry.columns.exclude.iter().chain(entry.columns.mask.keys()).any(|name| same_column(name, column))
-}
-
-pub(super) fn sink_hides(layout: &Layout, entry: &Table, column: &str) -> bool {
-    let column = published_name(entry, column);
-    layout.exclude.iter().chain(layout.mask.keys()).any(|name| same_column(name, &column))
 }

@@ -4,6 +4,7 @@ mod census;
 pub mod children;
 pub mod derived;
 pub mod hiding;
+mod keyless;
 pub mod merges;
 mod naming;
 mod rules;

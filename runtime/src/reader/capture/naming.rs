@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use syncline_crds::{Columns, Table, same_column};
+use syncline_crds::{Columns, Layout, Table, same_column};
 
 use crate::{
     model::{Schema, lower},
@@ -87,4 +87,9 @@ pub(super) fn named_columns(rules: &Columns) -> impl Iterator<Item = &String> {
         .chain(&rules.include)
         .chain(rules.rename.keys())
         .chain(rules.cast.keys())
+}
+
+pub(super) fn sink_hides(layout: &Layout, entry: &Table, column: &str) -> bool {
+    let column = published_name(entry, column);
+    layout.exclude.iter().chain(layout.mask.keys()).any(|name| same_column(name, &column))
 }

@@ -7,11 +7,16 @@ use std::{
 
 use syncline_crds::report::Reason;
 
-use super::documents;
+use super::{documents, recounts};
 use crate::{
     host,
     mysql::{Job, JobOutcome, Product, Task, snapshot::Selection},
-    reader::{context::ReaderContext, publisher::Publisher, status::set_problem, tables::CapturedTable},
+    reader::{
+        context::ReaderContext,
+        publisher::Publisher,
+        status::set_problem,
+        tables::{CapturedTable, rest_after_scan},
+    },
     record::{Chunk, Provenance, Reread},
     state::Lane,
     transform::{Fault, TransformContext},
@@ -24,6 +29,7 @@ pub struct ChunkProgress {
     rows_done: usize,
     /// The keys of the rows that the transform has failed on.
     held: Vec<String>,
+    copies: recounts::Unwritten,
 }
 
 /// False if it must be called again: a transform has gone on until `until`, or its lookup rows are being fetched. The
@@ -36,12 +42,12 @@ pub fn write(
     progress: &mut ChunkProgress,
     until: Instant,
 ) -> Result<bool, Fault> {
-    let Ok(Product::Chunk(chunk, end)) = result else { return Ok(true) };
+    let Ok(product @ (Product::Chunk(..) | Product::Counts(_))) = result else { return Ok(true) };
     if !table.window.is_running(job.id) || matches!(job.task, Task::Trace { .. }) {
         return Ok(true);
     }
     let (reread, task) = match job.task {
-        Task::Read(Selection::Keys(_)) => (Some(Reread::Keys), None),
+        Task::Read(Selection::Keys(_)) | Task::Recount(_) => (Some(Reread::Keys), None),
         Task::Refresh { .. } => (Some(Reread::Lookup), None),
         _ => (None, table.reads.copy.as_ref().map(|copy| &copy.task)),
     };
@@ -56,6 +62,14 @@ pub fn write(
         reread,
     };
     context.publisher.set_provenance(&provenance, &table.state.layouts);
+    let (chunk, end) = match product {
+        Product::Chunk(chunk, end) => (chunk, end),
+        Product::Counts(counts) => {
+            let publisher = &mut context.publisher;
+            return recounts::write(publisher, transforms, table, (job, counts), &mut progress.copies, until);
+        }
+        Product::Split(_) => return Ok(true),
+    };
     if reread == Some(Reread::Lookup) && job.selector.document.is_some() {
         // Only the job for listed keys may write a changed document, or two jobs could write it out of order.
         documents::list_keys(context, table, &Lane::Refreshed, chunk, host::now_micros());
@@ -77,11 +91,22 @@ pub fn write(
                 copy.rows_done += rows;
             }
         }
+        Task::Scan(_) => {
+            if let Some(copy) = table.reads.edit().copy.as_mut().filter(|copy| !copy.unsplit.is_empty()) {
+                let rest = copy.unsplit.remove(0).after_page(end.clone());
+                copy.unsplit.splice(..0, rest);
+                copy.rows_done += rows;
+            }
+            table.window.scan.take_if(|_| end.is_none());
+        }
         _ => {
             table.reads.edit().refreshes.advance(end.clone());
             let rate = context.capture.refresh_rate(&job.selector.table);
             table.refresh_at = host::now() + Duration::from_secs_f64(rows as f64 / f64::from(rate));
         }
+    }
+    if let Some(took) = chunk.scan_took {
+        table.pace.reread_at = Some(host::now() + rest_after_scan(took));
     }
     table.row_bytes = chunk.row_bytes().unwrap_or(table.row_bytes);
     Ok(true)
@@ -155,7 +180,7 @@ fn settle_keys(
     let found: HashSet<_> = chunk.rows().map(|(key, _)| key).collect();
     for key in keys {
         let is_gone = !found.contains(key.as_bytes()) && !table.window.is_superseded(key.as_bytes(), job.id);
-        if is_gone && !table.reads.is_only_sought(key) && job.selector.key_values(key).is_some() {
+        if is_gone && !table.reads.is_only_sought(key) && job.selector.is_record_key(key) {
             let mut before = Vec::new();
             match &table.transform {
                 Some(transform) => transform.key_row(&mut before, key.as_bytes()),

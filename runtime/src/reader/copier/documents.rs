@@ -83,6 +83,7 @@ fn due(table: &CapturedTable, lane: &Lane, now: Instant) -> Option<Instant> {
     match lane {
         Lane::Changed => (!table.window.is_reading_keys()).then_some(read_at),
         Lane::Refreshed => (!table.window.is_reading_keys()).then_some(read_at.max(table.refresh_at)),
+        Lane::Counted => None,
         Lane::Trace(trace) => {
             (!is_tracing() && (!trace.is_refresh || table.backlog.has_room_for_refreshes())).then_some(trace_at)
         }

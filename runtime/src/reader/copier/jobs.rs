@@ -19,6 +19,7 @@ use super::{
     announcer::Announcer,
     documents::{self, DocumentJobs},
     gate::Gate,
+    recounts,
     schedule::{self, Backlog},
 };
 use crate::{
@@ -32,7 +33,7 @@ use crate::{
         context::ReaderContext,
         cursor::BinlogCursor,
         status::set_problem,
-        tables::{CapturedTable, Tables},
+        tables::{CapturedTable, Tables, rest_after_scan},
     },
     state::{Action, TableCopy},
 };
@@ -59,6 +60,8 @@ pub struct Copier {
     announcer: Announcer,
     /// `None` if the manifest has no documents.
     documents: Option<DocumentJobs>,
+    /// How many of the outstanding jobs are recounts.
+    recounts: u32,
 }
 
 impl Copier {
@@ -76,6 +79,7 @@ impl Copier {
             copied_rows,
             gate,
             announcer,
+            recounts: 0,
             documents: spec.tables.iter().any(|entry| entry.is_document()).then(DocumentJobs::default),
         }
     }
@@ -86,7 +90,8 @@ impl Copier {
 
     /// Whether more than changed documents are being read, which are not worth putting a commit off for.
     pub fn is_copying(&self) -> bool {
-        self.outstanding as usize > self.documents.as_ref().map_or(0, |documents| documents.outstanding.len())
+        (self.outstanding - self.recounts) as usize
+            > self.documents.as_ref().map_or(0, |documents| documents.outstanding.len())
     }
 
     /// When a job comes due that waits for nothing but the clock.
@@ -106,6 +111,15 @@ impl Copier {
             return Ok(());
         }
         self.is_throttled = false;
+        // They stand for fresh changes, so no cap on copies holds them. Each may keep a worker for long.
+        while self.recounts < settings.parallelism.div_ceil(2) {
+            let Some((name, task)) = recounts::next_task(tables, now) else { break };
+            let Some(table) = tables.get_mut(&name) else { break };
+            if self.give_out(context, table, task)?.is_none() {
+                break;
+            }
+            self.recounts += 1;
+        }
         // The ones beyond the workers' number keep them busy while a chunk is being written.
         while self.outstanding < settings.parallelism + 2 {
             tables.update_lists();
@@ -156,15 +170,30 @@ impl Copier {
                     }
                     (selector, _) => selector,
                 };
-            table.selector = selector.map(Arc::new);
+            table.selector = selector.map(|mut selector| {
+                selector.identity = table.identity().cloned();
+                Arc::new(selector)
+            });
         }
         let Some(selector) = table.selector.clone() else { return Ok(None) };
-        if matches!(task, Task::Split { .. }) && table.reads.copy.as_ref().is_some_and(|copy| copy.started.is_none()) {
+        let is_unstarted = table.reads.copy.as_ref().is_some_and(|copy| copy.started.is_none());
+        if is_unstarted && matches!(task, Task::Scan(_)) {
+            // Its rows would outlast the copy's sweep, though they are older than the copy.
+            table.window.abandon_recount();
+            table.window.scan = None;
+            let rows = context.source.catalog().estimated_rows(&selector.table)?;
+            if let Some(copy) = &mut table.reads.edit().copy {
+                copy.rows_estimate = rows;
+                self.announcer.note_start(context.status, &selector.table, copy);
+            }
+        }
+        if is_unstarted && matches!(task, Task::Split { .. } | Task::Scan(_)) {
             table.copy_took = Duration::ZERO;
             let started = Some(context.publisher.reserve_version());
             table.reads.edit().copy.iter_mut().for_each(|copy| copy.started = started);
         }
-        let id = context.publisher.reserve_version();
+        let open_scan = table.window.scan.as_ref().filter(|_| matches!(task, Task::Scan(_)));
+        let id = open_scan.map_or_else(|| context.publisher.reserve_version(), |(id, _)| *id);
         table.window.begin(id, task.clone());
         self.outstanding += 1;
         // With no worker left, the sequencer is about to learn why from its queue.
@@ -202,11 +231,14 @@ impl Copier {
     ) -> Result<(), Problem> {
         let JobOutcome { job, result, .. } = outcome;
         (self.outstanding, self.idle_since) = (self.outstanding - 1, None);
+        self.recounts -= u32::from(matches!(job.task, Task::Recount(_)));
         let is_of_documents = self.documents.as_mut().is_some_and(|documents| documents.take_back(job.id));
         let name = &job.selector.table;
         if let Some(table) = tables.get_mut(name).filter(|table| table.window.is_running(job.id)) {
             let took = table.window.lap();
-            if result.is_ok() && matches!(job.task, Task::Split { .. } | Task::Read(Selection::Range(_))) {
+            if result.is_ok()
+                && matches!(job.task, Task::Split { .. } | Task::Read(Selection::Range(_)) | Task::Scan(_))
+            {
                 table.copy_took += took.min(LONGEST_READ);
             }
             match result {
@@ -250,7 +282,7 @@ impl Copier {
                     }
                 }
             }
-            (Product::Split(_), _) => {}
+            (Product::Split(_) | Product::Counts(_), _) => {}
         }
     }
 
@@ -308,7 +340,19 @@ impl Copier {
             tables.refresh(context, name, true)?;
         }
         let Some(table) = tables.get_mut(name) else { return Ok(()) };
+        table.window.scan.take_if(|(id, _)| *id == job.id);
+        if table.is_unindexed() && !matches!(job.task, Task::Scan(_)) {
+            // It may have scanned the table all the same. Its id is about when it began.
+            let took = Duration::from_micros(host::now_micros().saturating_sub(job.id)).min(LONGEST_READ);
+            let rested_at = Some(host::now() + rest_after_scan(took));
+            (table.pace.recount_at, table.pace.reread_at) = (rested_at, rested_at);
+        }
         let cause = match failure {
+            JobFailure::Overfull { .. } if table.is_unindexed() && matches!(job.task, Task::Refresh { .. }) => {
+                table.reads.edit().refreshes = Default::default();
+                table.ensure_copy(Reason::TooManyChanges, "it has no unique index, and many rows must be read again");
+                return Ok(());
+            }
             JobFailure::Overfull { row_bytes } => {
                 if let Task::Trace { matching, .. } = &job.task {
                     documents::narrow_trace(context, table, matching.keys.len());

@@ -5,6 +5,7 @@ pub mod chunks;
 mod documents;
 mod gate;
 mod jobs;
+mod recounts;
 mod schedule;
 
 pub use self::jobs::Copier;

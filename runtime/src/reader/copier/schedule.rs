@@ -1,6 +1,6 @@
 //! Which job comes next.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use syncline_crds::{
     Snapshot,
@@ -11,7 +11,10 @@ use super::gate::Gate;
 use crate::{
     host,
     model::TableName,
-    mysql::{Task, snapshot::Selection},
+    mysql::{
+        Task,
+        snapshot::{Scan, Selection},
+    },
     reader::{
         Capture,
         status::ReaderStatus,
@@ -48,9 +51,16 @@ pub fn next_task(
     let most_rows = settings.max_rows_per_second.map_or(settings.chunk_rows, |cap| settings.chunk_rows.min(cap / 4));
     let rows = |table: &CapturedTable| Chunk::rows_that_fit(table.row_bytes, most_rows);
     let first = |task: &dyn Fn(&TableName, &CapturedTable) -> Option<Task>| {
-        listing.clone().find_map(|(name, table)| task(name, table).map(|task| (name.clone(), task)))
+        let mut rested = listing.clone().filter(|(_, table)| table.pace.reread_at.is_none_or(|at| now >= at));
+        rested.find_map(|(name, table)| task(name, table).map(|task| (name.clone(), task)))
     };
-    first(&|_, table| key_task(table, rows(table).min(host::limit(KEYS_PER_JOB) as u64))).or_else(|| {
+    // Without a key, one row costs as much as all.
+    let most_keys = |table: &CapturedTable| table.identity().map_or(host::limit(KEYS_PER_JOB) as u64, |_| u64::MAX);
+    let may_scan = |table: &CapturedTable| {
+        let open = || copying.clone().filter(|(_, table)| table.window.is_scanning()).count();
+        !table.is_unindexed() || table.window.scan.is_some() || open() < settings.parallelism as usize
+    };
+    first(&|_, table| key_task(table, rows(table).min(most_keys(table)))).or_else(|| {
         let backlog = backlog();
         let refresh = first(&|name, table| {
             let most = || u64::from(capture.refresh_rate(name) / 4).max(1);
@@ -60,6 +70,7 @@ pub fn next_task(
             copying.clone().find_map(|(name, table)| {
                 let task = &table.reads.copy.as_ref().filter(|_| gate.hold(&table.reads).is_none())?.task;
                 range_task(table, rows(table), settings.parallelism as usize + 2)
+                    .filter(|_| may_scan(table))
                     .filter(|_| !task.is_paced || backlog.has_room(&task.sinks))
                     .filter(|_| task.reason != Reason::Cascade || now >= table.cascades_rest_until)
                     .map(|task| (name.clone(), task))
@@ -88,6 +99,13 @@ fn refresh_task(table: &CapturedTable, rows: impl FnOnce() -> u64) -> Option<Tas
 /// Keeps `ahead` chunks cut, so that no worker waits for a split.
 fn range_task(table: &CapturedTable, rows: u64, ahead: usize) -> Option<Task> {
     let copy = table.reads.copy.as_ref()?;
+    if table.is_unindexed() {
+        let range = copy.unsplit.first().filter(|_| !table.window.tasks().any(|task| matches!(task, Task::Scan(_))))?;
+        let open = table.window.scan.as_ref().filter(|_| copy.started.is_some());
+        return Some(Task::Scan(
+            open.map_or_else(|| Arc::new(Scan::new(range.clone(), rows)), |(_, scan)| scan.clone()),
+        ));
+    }
     let is_running = |range| {
         table.window.tasks().any(|task| matches!(task, Task::Read(Selection::Range(running)) if running == range))
     };

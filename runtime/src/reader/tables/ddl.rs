@@ -95,7 +95,9 @@ fn alter(
         let columns = table.definition().into_iter().flat_map(|definition| &definition.schema.columns);
         let dates = columns.filter(|column| matches!(column.kind, ColumnKind::Date | ColumnKind::DateTime { .. }));
         let dates: Vec<_> = dates.map(|column| column.name.clone()).collect();
-        if !dates.is_empty() {
+        if !dates.is_empty() && table.identity().is_some() {
+            table.recopy(context, Reason::SchemaChanged, "ALTER TABLE may have reset dates, and the table has no key");
+        } else if !dates.is_empty() {
             table.reads.edit().refreshes.add_zero_dates(dates);
         }
     }

@@ -10,9 +10,11 @@ pub mod mapping;
 mod shaping;
 pub mod statements;
 mod table;
+mod unindexed;
 mod window;
 
 pub use self::{
     captured::Tables,
     table::{CapturedTable, Mapping, Pace},
+    unindexed::rest_after_scan,
 };

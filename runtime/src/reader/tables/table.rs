@@ -74,6 +74,9 @@ pub struct Pace {
     pub narrowed_to: Option<usize>,
     /// What the trace under way was lent, and when the oldest of those rows changed.
     pub tracing: Option<(Trace, u64)>,
+    /// Where each is a scan of the table: when changed rows may be counted, and when other rows may be read again.
+    pub recount_at: Option<Instant>,
+    pub reread_at: Option<Instant>,
 }
 
 pub struct CapturedTable {

@@ -4,12 +4,16 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use crate::{
     host,
-    mysql::{Task, snapshot::Selection},
+    mysql::{
+        Task,
+        snapshot::{Scan, Selection},
+    },
 };
 
 /// How many bytes of keys may be noted for one table before its jobs are given up and run again.
@@ -20,6 +24,8 @@ const NOTED_KEY_OVERHEAD: usize = 48;
 pub struct Window {
     /// By id, oldest first.
     running: Vec<(u64, Task)>,
+    /// A SELECT that stays open from one job to the next. They all have its id, since their rows are as old as the first's.
+    pub scan: Option<(u64, Arc<Scan>)>,
     lap_began: Option<Instant>,
     /// By key, a version from after which jobs see its change.
     noted: HashMap<Box<[u8]>, u64>,
@@ -32,6 +38,9 @@ impl Window {
     pub fn begin(&mut self, id: u64, task: Task) {
         if let Task::Read(Selection::Keys(_)) = task {
             self.asked_again.clear();
+        }
+        if let Task::Scan(scan) = &task {
+            self.scan = Some((id, scan.clone()));
         }
         if self.running.is_empty() {
             self.lap_began = Some(host::now());
@@ -53,7 +62,20 @@ impl Window {
     }
 
     pub fn oldest(&self) -> Option<u64> {
-        self.running.first().map(|(id, _)| *id)
+        self.running.iter().map(|(id, _)| *id).chain(self.scan.as_ref().map(|(id, _)| *id)).min()
+    }
+
+    /// Whether MySQL is at work on its scan.
+    pub fn is_scanning(&self) -> bool {
+        self.scan.as_ref().is_some_and(|(_, scan)| !scan.has_ended())
+    }
+
+    pub fn recount(&self) -> Option<u64> {
+        self.running.iter().find(|(_, task)| matches!(task, Task::Recount(_))).map(|(id, _)| *id)
+    }
+
+    pub fn abandon_recount(&mut self) {
+        self.recount().into_iter().for_each(|id| self.end(id));
     }
 
     /// False if the job was abandoned, so that its result must not be used.
@@ -64,7 +86,7 @@ impl Window {
     /// `version` is at least every id given out so far, and below every later one.
     #[inline]
     pub fn note(&mut self, key: &[u8], version: u64) {
-        if self.running.is_empty() {
+        if self.running.is_empty() && self.scan.is_none() {
             return;
         }
         if self.noted.insert(key.into(), version).is_none() {

@@ -142,7 +142,10 @@ pub fn announce(publisher: &mut Publisher, tables: &mut Tables) -> Result<(), Pr
         if let Some((version, since)) = table.cascaded_since {
             // A job from before the cascade may yet write the old rows, after the sinks have looked.
             let has_older_job = table.window.oldest().is_some_and(|job| job <= version);
-            if host::since(since) < GATHERING || (has_older_job && host::since(since) < 4 * GATHERING) {
+            // A scan that was given up each time would never end.
+            let is_scanning = table.window.is_scanning() || (table.is_unindexed() && table.window.tasks().count() > 0);
+            if host::since(since) < GATHERING || (has_older_job && (is_scanning || host::since(since) < 4 * GATHERING))
+            {
                 continue;
             }
             if has_older_job {

@@ -78,6 +78,7 @@ impl WatchedTable {
         let takes_generated = details.inputs().any(|(column, _)| columns.iter().any(|name| same_column(name, column)));
         self.dependence = if takes_generated { catalog.dependence(table)? } else { SessionSettings::default() };
         self.definition = if let Found::Readable(definition) = found { Some(definition) } else { None };
+        self.definition.take_if(|definition| definition.is_unindexed());
         (self.details, self.defined_at, self.last_map) = (details, Some(head.file), None);
         let positions = |Definition { schema, .. }: &Definition| {
             key.iter().chain(columns).filter_map(|name| schema.position(name)).collect()

@@ -139,13 +139,13 @@ fn a_table_without_a_key_is_no_unfinished_copy() {
     let _simulation = scheduler::begin(1);
     let mut run = Run::new(World::new(Plan::plain(), || {
         let mut database = storm::database_with(&[("notes", 20), ("orders", 10)]);
-        database.keyless.push("notes".into());
+        database.unreadable.push("notes".into());
         database
     }));
     let report = pass(&mut run, 4);
     assert_eq!((&report.copies[..], report.tables_left_out, run.checker.records), (&[][..], 1, 10));
     assert_eq!(report.table_problems[0].reason, Reason::NoUsableKey);
-    run.database().keyless.clear();
+    run.database().unreadable.clear();
     run.settle();
     assert_eq!((pass(&mut run, 1).tables_left_out, run.checker.records), (0, 30));
 }

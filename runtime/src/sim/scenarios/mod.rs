@@ -9,6 +9,7 @@ mod edits;
 mod forgotten_targets;
 mod health;
 mod held_rows;
+mod keyless;
 mod lookups;
 mod many_tables;
 mod pruning;

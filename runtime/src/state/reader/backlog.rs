@@ -36,6 +36,8 @@ pub enum Lane {
     /// Keys of documents in which a looked-up row has changed. They may be many, so they are read at a set rate.
     Refreshed,
     Trace(Trace),
+    /// Inserts and deletes in a table without a key. Their number matters, so each is listed.
+    Counted,
 }
 
 /// Rows of one part of a document, whose documents' keys MySQL must be asked for.
@@ -64,6 +66,10 @@ impl Entry for BacklogPage {
 
     fn id(&self) -> String {
         page_id(&self.origin, self.number)
+    }
+
+    fn format(&self) -> u32 {
+        if self.lane == Lane::Counted { 2 } else { 1 }
     }
 }
 
@@ -119,8 +125,8 @@ impl DocumentBacklog {
     pub fn restore(&mut self, BacklogPage { number, lane, since_micros, values, .. }: BacklogPage) {
         let values = VecDeque::from_iter(values.into_iter().map(Rc::<str>::from));
         self.set_bytes(self.bytes + values.iter().map(|value| value.len() + VALUE_OVERHEAD).sum::<usize>());
-        let queue = self.lanes.entry(lane).or_default();
-        queue.unlent.extend(values.iter().cloned());
+        let (is_set, queue) = (lane != Lane::Counted, self.lanes.entry(lane).or_default());
+        queue.unlent.extend(values.iter().filter(|_| is_set).cloned());
         queue.pages.push_back(Page {
             number,
             since_micros,
@@ -157,7 +163,7 @@ impl DocumentBacklog {
         (page.bytes, page.is_changed) = (page.bytes + value.len(), true);
         page.since_micros = page.since_micros.min(since_micros);
         page.values.push_back(value.clone());
-        queue.unlent.insert(value);
+        queue.unlent.extend((*lane != Lane::Counted).then_some(value));
         true
     }
 
@@ -201,6 +207,18 @@ impl DocumentBacklog {
 
     pub fn is_empty(&self) -> bool {
         self.lanes.is_empty()
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        2 * self.bytes >= host::limit(OWN_BYTES) && 2 * self.shared.get() >= host::limit(SHARED_BYTES)
+    }
+
+    /// The lane's values, each with whether the last job was lent it.
+    pub fn values(&self, lane: &Lane) -> impl Iterator<Item = (&str, bool)> + use<'_> {
+        self.lanes.get(lane).into_iter().flat_map(|queue| {
+            let values = queue.pages.iter().flat_map(|page| &page.values);
+            values.enumerate().map(|(place, value)| (&**value, place < queue.lent))
+        })
     }
 
     /// A looked-up row takes up little until its documents are listed, so it waits until the last one's are nearly read.

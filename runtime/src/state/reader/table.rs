@@ -122,7 +122,8 @@ impl Entry for TableState {
     }
 
     fn format(&self) -> u32 {
-        if self.edits.is_empty() { self.published_schema().map_or(1, format_of) } else { 2 }
+        let is_unindexed = self.defined.as_ref().is_some_and(|(_, definition)| definition.is_unindexed());
+        if self.edits.is_empty() && !is_unindexed { self.published_schema().map_or(1, format_of) } else { 2 }
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
         changes::{self, Outline, RecopyCause},
         context::ReaderContext,
         status::log_new,
-        tables::{edits, shaping::Shaping},
+        tables::{edits, shaping::Shaping, unindexed},
     },
     state::{Action, CopyTask},
 };
@@ -133,14 +133,20 @@ impl Tables {
         let is_checked = |column: &Column| checked.contains(&lower(&column.name));
         let change =
             edits::edited_definition(&old, &definition).and_then(|old| old.change_into(&definition, is_checked));
-        let edits = edits::for_sinks(&old, &definition.schema, transform.as_ref());
+        let change = change.or_else(|| unindexed::lost_column(table.definition(), &definition));
+        // An edit of its columns gives a row without a key another identity.
+        let edits = edits::for_sinks(&old, &definition.schema, transform.as_ref())
+            .filter(|_| old.edits.is_empty() || !definition.is_keyless());
         if let Some(comments) = comments {
             table.state.edit().comments = edits::published_comments(comments, &definition.schema, transform.as_ref());
         }
         table.state.edit().edits.clear();
         let last_key = table.definition().filter(|old| old.index.is_some()).map(|old| old.narrowed(&[]));
         let last_key = last_key.or_else(|| old.last_key.clone());
-        let keeps_order = last_key.as_ref().is_some_and(|last| last.is_ordered_like(&definition));
+        let keeps_order = match definition.is_unindexed() {
+            true => table.definition().is_some_and(|old| old.is_unindexed() && old.schema == definition.schema),
+            false => last_key.as_ref().is_some_and(|last| last.is_ordered_like(&definition)),
+        };
         if old.defined.is_some() && definition.index.is_some() && !keeps_order {
             table.start_over("the key or its order changed");
         }
