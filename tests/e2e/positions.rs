@@ -1,6 +1,8 @@
 //! Where a reader starts, and how it keeps its place through purges, failover, dead connections and rivals.
 
-use anyhow::{Result, ensure};
+mod servers;
+
+use anyhow::{Context, Result, ensure};
 use mysql::prelude::Queryable;
 use serde_json::json;
 use syncline_tests::*;
@@ -21,8 +23,8 @@ fn both_configurations(test: impl Fn(MySql) -> Result<()>) -> Result<()> {
 }
 
 fn file_position(server: &MySql) -> Result<(String, u64)> {
-    let (file, offset, ..): (String, u64, String, String, String) = server.value("SHOW BINARY LOG STATUS")?;
-    Ok((file, offset))
+    let last = server.connect()?.query::<mysql::Row, _>("SHOW BINARY LOGS")?.pop();
+    last.and_then(|row| row.get(0).zip(row.get(1))).context("no binlog position")
 }
 
 /// A file that a dead reader's connection still holds open is not purged until the server notices.
@@ -36,46 +38,51 @@ pub fn purge(server: &MySql) -> Result<()> {
 
 #[test]
 fn start_from_takes_each_form_and_only_without_a_checkpoint() -> Result<()> {
-    both_configurations(|server| {
-        let database = server.database()?;
-        database.execute(&format!("{TABLE}; INSERT INTO t VALUES (1); FLUSH BINARY LOGS; INSERT INTO t VALUES (2)"))?;
-        let (file, offset) = file_position(&server)?;
-        let (gtids, time): (String, String) =
-            database.value("SELECT @@gtid_executed, DATE_FORMAT(NOW(6), '%Y-%m-%dT%H:%i:%s.%fZ')")?;
-        database.execute("INSERT INTO t VALUES (3); FLUSH BINARY LOGS; INSERT INTO t VALUES (4)")?;
-        let inside_a_transaction = format!("{file}:{}", offset + 100);
-        let starts = [
-            ("earliest", 4),
-            ("latest", 0),
-            (&format!("{file}:{offset}"), 2),
-            (&inside_a_transaction, 2),
-            (&time, 2),
-            (&gtids, 2),
-        ];
-        let start = |(from, rows): (&str, usize)| {
-            Ok((Capture::start(&database, Capture::manifest(&database)?.set("/spec/sources/0/startFrom", from))?, rows))
-        };
-        let mut captures =
-            starts.into_iter().filter(|(from, _)| !from.is_empty()).map(start).collect::<Result<Vec<_>>>()?;
-        for (capture, _) in &mut captures {
-            capture.wait_for_checkpoint()?;
-            capture.reader.kill();
-        }
-        database.execute("INSERT INTO t VALUES (5)")?;
-        for (capture, rows) in &mut captures {
-            capture.reader.restart()?;
-            let position = capture.wait_for_checkpoint()?;
-            assert_eq!(position.contains("binlog."), gtids.is_empty());
-            assert_eq!(
-                capture.operations("t")?,
-                "c".repeat(*rows + 1),
-                "{}",
-                capture.manifest.pipeline["spec"]["sources"][0]["startFrom"]
-            );
-            assert!(capture.wait_for("a report", |report| report.running)?.existing_rows_skipped);
-        }
-        Ok(())
-    })
+    both_configurations(|server| starts_from_each_form(&server))
+}
+
+fn starts_from_each_form(server: &MySql) -> Result<()> {
+    let database = server.database()?;
+    database.execute(&format!("{TABLE}; INSERT INTO t VALUES (1); FLUSH BINARY LOGS; INSERT INTO t VALUES (2)"))?;
+    let (file, offset) = file_position(server)?;
+    // Some servers log only the second.
+    database.execute("DO SLEEP(1.01 - MICROSECOND(NOW(6)) / 1000000)")?;
+    let executed = if server.is_mariadb()? { "gtid_binlog_pos" } else { "gtid_executed" };
+    let (gtids, time): (String, String) =
+        database.value(&format!("SELECT @@global.{executed}, DATE_FORMAT(NOW(6), '%Y-%m-%dT%H:%i:%s.%fZ')"))?;
+    database.execute("INSERT INTO t VALUES (3); FLUSH BINARY LOGS; INSERT INTO t VALUES (4)")?;
+    let inside_a_transaction = format!("{file}:{}", offset + 100);
+    let starts = [
+        ("earliest", 4),
+        ("latest", 0),
+        (&format!("{file}:{offset}"), 2),
+        (&inside_a_transaction, 2),
+        (&time, 2),
+        (&gtids, 2),
+    ];
+    let start = |(from, rows): (&str, usize)| {
+        Ok((Capture::start(&database, Capture::manifest(&database)?.set("/spec/sources/0/startFrom", from))?, rows))
+    };
+    let mut captures =
+        starts.into_iter().filter(|(from, _)| !from.is_empty()).map(start).collect::<Result<Vec<_>>>()?;
+    for (capture, _) in &mut captures {
+        capture.wait_for_checkpoint()?;
+        capture.reader.kill();
+    }
+    database.execute("INSERT INTO t VALUES (5)")?;
+    for (capture, rows) in &mut captures {
+        capture.reader.restart()?;
+        let position = capture.wait_for_checkpoint()?;
+        assert_eq!(position.contains("binlog."), gtids.is_empty());
+        assert_eq!(
+            capture.operations("t")?,
+            "c".repeat(*rows + 1),
+            "{}",
+            capture.manifest.pipeline["spec"]["sources"][0]["startFrom"]
+        );
+        assert!(capture.wait_for("a report", |report| report.running)?.existing_rows_skipped);
+    }
+    Ok(())
 }
 
 #[test]
@@ -128,29 +135,29 @@ fn a_backed_up_position_carries_on_after_the_state_topic_is_lost() -> Result<()>
 
 #[test]
 fn a_purge_costs_nothing_while_quiet_and_a_recopy_when_changes_went_with_it() -> Result<()> {
-    both_configurations(|server| {
-        let (database, mut capture) = captured(&server)?;
-        server
-            .database()?
-            .execute(&format!("{TABLE}; FLUSH BINARY LOGS; INSERT INTO t VALUES (1); FLUSH BINARY LOGS"))?;
-        capture.wait_for_checkpoint()?;
-        capture.reader.kill();
-        purge(&server)?;
-        database.execute("INSERT INTO t VALUES (3)")?;
-        capture.reader.restart()?;
-        capture.wait_equal("t")?;
-        assert_eq!(capture.operations("t")?, "rrc");
+    both_configurations(|server| survives_purges(&server))
+}
 
-        capture.reader.kill();
-        database.execute("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD c INT DEFAULT 1; FLUSH BINARY LOGS")?;
-        purge(&server)?;
-        capture.reader.restart_with(&capture.manifest.clone().set("/spec/recovery", "Manual"))?;
-        assert!(capture.wait_for_problem("BinlogPurged")?.contains("spec.recovery"));
-        assert_eq!(capture.operations("t")?, "rrc");
-        capture.reader.restart_with(&capture.manifest.clone())?;
-        capture.wait_for_notice("BinlogPurged")?;
-        capture.wait_equal("t")
-    })
+fn survives_purges(server: &MySql) -> Result<()> {
+    let (database, mut capture) = captured(server)?;
+    server.database()?.execute(&format!("{TABLE}; FLUSH BINARY LOGS; INSERT INTO t VALUES (1); FLUSH BINARY LOGS"))?;
+    capture.wait_for_checkpoint()?;
+    capture.reader.kill();
+    purge(server)?;
+    database.execute("INSERT INTO t VALUES (3)")?;
+    capture.reader.restart()?;
+    capture.wait_equal("t")?;
+    assert_eq!(capture.operations("t")?, "rrc");
+
+    capture.reader.kill();
+    database.execute("DELETE FROM t WHERE id = 1; ALTER TABLE t ADD c INT DEFAULT 1; FLUSH BINARY LOGS")?;
+    purge(server)?;
+    capture.reader.restart_with(&capture.manifest.clone().set("/spec/recovery", "Manual"))?;
+    assert!(capture.wait_for_problem("BinlogPurged")?.contains("spec.recovery"));
+    assert_eq!(capture.operations("t")?, "rrc");
+    capture.reader.restart_with(&capture.manifest.clone())?;
+    capture.wait_for_notice("BinlogPurged")?;
+    capture.wait_equal("t")
 }
 
 #[test]
@@ -176,7 +183,11 @@ fn gaps_and_tags_in_gtids_survive_a_restart() -> Result<()> {
 
 #[test]
 fn failover_to_a_replica_goes_on_by_gtid_unless_it_lacks_published_changes() -> Result<()> {
-    let (primary, replica) = MySql::start_pair(MySqlOptions::default())?;
+    fails_over("8.4", "STOP REPLICA")
+}
+
+fn fails_over(flavour: &str, promotion: &str) -> Result<()> {
+    let (primary, replica) = MySql::start_pair(MySqlOptions::flavour(flavour)?)?;
     let database = primary.database()?;
     database.execute(&format!("{TABLE}; INSERT INTO t VALUES (1); {}", "FLUSH BINARY LOGS;".repeat(30)))?;
     let proxy = Proxy::start(primary.address)?;
@@ -184,7 +195,7 @@ fn failover_to_a_replica_goes_on_by_gtid_unless_it_lacks_published_changes() -> 
     database.execute("INSERT INTO t VALUES (2)")?;
     capture.wait_equal("t")?;
     replica.catch_up_with(&primary)?;
-    replica.execute("STOP REPLICA")?;
+    replica.execute(promotion)?;
     proxy.retarget(replica.address);
     capture.database = database.on(&replica);
     capture.database.execute("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3)")?;

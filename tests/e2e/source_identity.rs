@@ -31,7 +31,7 @@ fn is_ready(manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-fn a_restored_backup_stops_the_reader(flavour: &str) -> Result<()> {
+pub fn a_restored_backup_stops_the_reader(flavour: &str) -> Result<()> {
     let server = MySql::start(MySqlOptions::flavour(flavour)?)?;
     let database = server.database()?;
     database.execute(TABLE)?;

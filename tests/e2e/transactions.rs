@@ -1,5 +1,7 @@
 //! Every shape of transaction and event that a binlog can hold.
 
+mod servers;
+
 use anyhow::{Context, Result, ensure};
 use syncline_tests::{stack::mysql::execute, *};
 

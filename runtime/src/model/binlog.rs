@@ -24,8 +24,16 @@ pub struct Landmark {
     pub gtid: Option<Gtid>,
     /// On the server where it was last seen.
     pub start: FilePosition,
-    /// When it was committed on the server where it began.
+    /// When it was committed on the server where it began or, if the binlog lacks that, when its first statement ran
+    /// there. 0 if neither is known.
     pub original_micros: u64,
+}
+
+impl Landmark {
+    /// For two with the same GTID or place: whether their times show them to be different transactions.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        self.original_micros != other.original_micros && self.original_micros.min(other.original_micros) > 0
+    }
 }
 
 impl BinlogHistory {

@@ -1,9 +1,12 @@
-//! Exact sets of GTIDs. A set may have holes, and a GTID's number says nothing about order.
+//! Exact sets of GTIDs. One of MySQL's may have holes, and its numbers say nothing about order. One of MariaDB's is the
+//! last transaction of each server in each domain, and stands for those before it too.
 
 use std::{collections::BTreeMap, fmt, ops::RangeInclusive, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use super::domains::{DomainGtid, Domains};
 
 /// The server that a transaction began on, and its tag, which is empty if it has none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,40 +17,56 @@ struct Series {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "GtidSet", into = "String")]
-pub struct Gtid {
-    series: Series,
-    number: u64,
+pub struct Gtid(Form);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Form {
+    InSeries(Series, u64),
+    InDomain(DomainGtid),
+}
+
+impl From<DomainGtid> for Gtid {
+    fn from(gtid: DomainGtid) -> Self {
+        Self(Form::InDomain(gtid))
+    }
 }
 
 impl Gtid {
     pub fn new(server: [u8; 16], tag: &str, number: u64) -> Self {
-        Self { series: Series { server: Uuid::from_bytes(server), tag: tag.to_owned() }, number }
+        Self(Form::InSeries(Series { server: Uuid::from_bytes(server), tag: tag.to_owned() }, number))
     }
 }
 
-/// Each series' intervals are sorted, and neither overlap nor touch.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "String", into = "String")]
-pub struct GtidSet(BTreeMap<Series, Vec<RangeInclusive<u64>>>);
+pub struct GtidSet {
+    /// Each series' intervals are sorted, and neither overlap nor touch.
+    intervals: BTreeMap<Series, Vec<RangeInclusive<u64>>>,
+    pub domains: Domains,
+}
 
 #[derive(Debug, thiserror::Error)]
-#[error("not a GTID set like 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-23")]
+#[error("not a GTID set like 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-23, or 0-1-23 on MariaDB")]
 pub struct InvalidGtidSet;
 
 impl GtidSet {
     pub fn add(&mut self, gtid: &Gtid) {
-        self.add_interval(&gtid.series, gtid.number..=gtid.number);
+        match &gtid.0 {
+            Form::InSeries(series, number) => self.add_interval(series, *number..=*number),
+            Form::InDomain(gtid) => self.domains.add(*gtid),
+        }
     }
 
     pub fn extend(&mut self, other: &Self) {
-        for (series, intervals) in &other.0 {
+        other.domains.iter().for_each(|gtid| self.domains.add(gtid));
+        for (series, intervals) in &other.intervals {
             intervals.iter().for_each(|interval| self.add_interval(series, interval.clone()));
         }
     }
 
     fn add_interval(&mut self, series: &Series, new: RangeInclusive<u64>) {
-        let Some(intervals) = self.0.get_mut(series) else {
-            self.0.insert(series.clone(), vec![new]);
+        let Some(intervals) = self.intervals.get_mut(series) else {
+            self.intervals.insert(series.clone(), vec![new]);
             return;
         };
         let first = intervals.partition_point(|old| old.end().saturating_add(1) < *new.start());
@@ -57,33 +76,51 @@ impl GtidSet {
     }
 
     pub fn contains(&self, other: &Self) -> bool {
-        other.0.iter().all(|(series, wanted)| {
-            let held = self.0.get(series).map_or(&[][..], Vec::as_slice);
-            wanted.iter().all(|wanted| {
-                let candidate = held.get(held.partition_point(|held| held.end() < wanted.start()));
-                candidate.is_some_and(|held| held.start() <= wanted.start() && wanted.end() <= held.end())
+        other.domains.iter().all(|gtid| self.domains.has(gtid))
+            && other.intervals.iter().all(|(series, wanted)| {
+                let held = self.intervals.get(series).map_or(&[][..], Vec::as_slice);
+                wanted.iter().all(|wanted| {
+                    let candidate = held.get(held.partition_point(|held| held.end() < wanted.start()));
+                    candidate.is_some_and(|held| held.start() <= wanted.start() && wanted.end() <= held.end())
+                })
             })
-        })
     }
 
     pub fn has(&self, gtid: &Gtid) -> bool {
-        self.0.get(&gtid.series).is_some_and(|held| held.iter().any(|interval| interval.contains(&gtid.number)))
+        match &gtid.0 {
+            Form::InSeries(series, number) => {
+                self.intervals.get(series).is_some_and(|held| held.iter().any(|interval| interval.contains(number)))
+            }
+            Form::InDomain(gtid) => self.domains.has(*gtid),
+        }
     }
 
-    pub fn remove(&mut self, Gtid { series, number }: &Gtid) {
-        for interval in self.0.remove(series).unwrap_or_default() {
+    /// In a domain, those after it go too.
+    pub fn remove(&mut self, gtid: &Gtid) {
+        let (series, number) = match &gtid.0 {
+            Form::InSeries(series, number) => (series, number),
+            Form::InDomain(gtid) => {
+                return self.domains.add(DomainGtid { number: gtid.number.saturating_sub(1), ..*gtid });
+            }
+        };
+        for interval in self.intervals.remove(series).unwrap_or_default() {
             let (first, last) = interval.into_inner();
             let parts = [first..=last.min(number - 1), first.max(number + 1)..=last];
             parts.into_iter().filter(|part| !part.is_empty()).for_each(|part| self.add_interval(series, part));
         }
     }
 
+    /// A domain counts as one series.
     pub fn last_of_each_series(&self) -> impl Iterator<Item = Gtid> {
-        self.0.iter().filter_map(|(series, held)| Some(Gtid { series: series.clone(), number: *held.last()?.end() }))
+        let last = self
+            .intervals
+            .iter()
+            .filter_map(|(series, held)| Some(Form::InSeries(series.clone(), *held.last()?.end())));
+        last.map(Gtid).chain(self.domains.last_of_each().map(Gtid::from))
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.intervals.is_empty() && self.domains.is_empty()
     }
 
     pub fn add_series(&mut self, server: [u8; 16], tag: &str, intervals: impl Iterator<Item = RangeInclusive<u64>>) {
@@ -93,7 +130,9 @@ impl GtidSet {
 
     /// Each server and tag, with the numbers that the set has of it.
     pub fn series(&self) -> impl Iterator<Item = ([u8; 16], &str, &[RangeInclusive<u64>])> {
-        self.0.iter().map(|(series, intervals)| (series.server.into_bytes(), series.tag.as_str(), &intervals[..]))
+        self.intervals
+            .iter()
+            .map(|(series, intervals)| (series.server.into_bytes(), series.tag.as_str(), &intervals[..]))
     }
 }
 
@@ -104,7 +143,10 @@ impl FromStr for GtidSet {
     fn from_str(text: &str) -> Result<Self, InvalidGtidSet> {
         let mut set = Self::default();
         for group in text.split(',').map(str::trim).filter(|group| !group.is_empty()) {
-            let (server, parts) = group.split_once(':').ok_or(InvalidGtidSet)?;
+            let Some((server, parts)) = group.split_once(':') else {
+                set.domains.add(DomainGtid::parse(group).ok_or(InvalidGtidSet)?);
+                continue;
+            };
             let mut series = Series { server: server.trim().parse().map_err(|_| InvalidGtidSet)?, tag: String::new() };
             for part in parts.split(':').map(str::trim) {
                 if part.starts_with(|first: char| first.is_ascii_digit()) {
@@ -118,7 +160,7 @@ impl FromStr for GtidSet {
                 }
             }
         }
-        Ok(set)
+        if set.intervals.is_empty() || set.domains.is_empty() { Ok(set) } else { Err(InvalidGtidSet) }
     }
 }
 
@@ -136,13 +178,16 @@ impl fmt::Display for Series {
 
 impl fmt::Display for Gtid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.series, self.number)
+        match &self.0 {
+            Form::InSeries(series, number) => write!(f, "{series}:{number}"),
+            Form::InDomain(gtid) => gtid.fmt(f),
+        }
     }
 }
 
 impl fmt::Display for GtidSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, (series, intervals)) in self.0.iter().enumerate() {
+        for (index, (series, intervals)) in self.intervals.iter().enumerate() {
             write!(f, "{}{series}", if index > 0 { "," } else { "" })?;
             for interval in intervals {
                 match (interval.start(), interval.end()) {
@@ -151,7 +196,7 @@ impl fmt::Display for GtidSet {
                 }
             }
         }
-        Ok(())
+        self.domains.fmt(f)
     }
 }
 
@@ -213,6 +258,23 @@ mod tests {
         assert_eq!(held, set("2:4-5"));
         assert!(held.has(&gtid("4")) && !held.has(&gtid("3")));
         assert_eq!(Vec::from_iter(held.last_of_each_series()), [gtid("5")]);
+    }
+
+    #[test]
+    fn a_domain_keeps_each_servers_last_number_and_which_server_wrote_last() {
+        let parse = |text: &str| text.parse::<GtidSet>().unwrap();
+        // Outside strict mode, a domain's numbers may fall from one server to the next.
+        let mut held = parse("7-1-3, 0-1-100,0-2-105");
+        held.add(&serde_json::from_value("0-1-101".into()).unwrap());
+        assert_eq!(held.to_string(), "0-2-105,0-1-101,7-1-3");
+        assert_eq!(Vec::from_iter(held.last_of_each_series().map(String::from)), ["0-1-101", "7-1-3"]);
+        assert!(held.contains(&parse("0-1-7,0-2-105")));
+        for beyond in ["0-1-102", "0-3-1", "1-1-1", &format!("{U}:1")] {
+            assert!(!held.contains(&parse(beyond)), "{beyond}");
+        }
+        for malformed in ["0-1", "0-1-2-3", "0-1-x", "2025-01-31", "4294967296-1-1", &format!("0-1-2,{U}:1")] {
+            assert!(malformed.parse::<GtidSet>().is_err(), "{malformed}");
+        }
     }
 
     #[test]

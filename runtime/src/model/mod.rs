@@ -7,6 +7,7 @@ mod constant;
 mod definition;
 mod details;
 mod document;
+mod domains;
 mod gtid;
 mod key_range;
 mod names;
@@ -17,6 +18,6 @@ mod session;
 mod unindexed;
 
 pub use self::{
-    alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, document::*, gtid::*, key_range::*,
-    names::*, partitions::*, position::*, schema::*, session::*, unindexed::*,
+    alteration::*, binlog::*, cascade::*, constant::*, definition::*, details::*, document::*, domains::*, gtid::*,
+    key_range::*, names::*, partitions::*, position::*, schema::*, session::*, unindexed::*,
 };

@@ -54,7 +54,7 @@ pub struct Position {
     pub file: Option<FilePosition>,
     /// When that file was begun, which tells it from a file of the same name after a reset or a restore.
     pub file_created: Option<u32>,
-    /// The UUID of the server that has the file.
+    /// The identity of the server that has the file: on MySQL, its UUID.
     pub server: String,
 }
 

@@ -159,6 +159,10 @@ impl Charsets {
         self.by_collation.get(&id)
     }
 
+    pub fn named(&self, name: &str) -> Option<&CharsetName> {
+        self.by_collation.values().find(|charset| charset.name == name)
+    }
+
     /// The character set, if it needs nothing from the server.
     pub fn at_hand(&self, name: &str) -> Option<Charset> {
         match name {
@@ -171,8 +175,7 @@ impl Charsets {
     }
 
     pub fn load(&self, connection: &mut Conn, name: &str) -> mysql::Result<Charset> {
-        let max_bytes =
-            self.by_collation.values().find(|charset| charset.name == name).map_or(1, |charset| charset.max_bytes);
+        let max_bytes = self.named(name).map_or(1, |charset| charset.max_bytes);
         let table = Arc::new(LegacyTable::read(connection, name, max_bytes)?);
         self.legacy.lock().insert(name.to_owned(), table.clone());
         Ok(Charset::Legacy(table))

@@ -12,7 +12,7 @@ use syncline_crds::{
 use super::{
     Server,
     binlog::{filter::Filter, retention::Retention},
-    dialect,
+    dialect::Dialect,
     server::variables,
 };
 use crate::model::TableName;
@@ -29,7 +29,7 @@ pub struct Channel {
     filter: Filter,
 }
 
-pub fn channels(connection: &mut Conn) -> mysql::Result<Vec<Channel>> {
+pub fn channels(dialect: Dialect, connection: &mut Conn) -> mysql::Result<Vec<Channel>> {
     let channel = |text: &dyn Fn(&str) -> String| Channel {
         name: text("Channel_Name"),
         is_running: text("Replica_IO_Running") == "Yes" && text("Replica_SQL_Running") == "Yes",
@@ -37,7 +37,7 @@ pub fn channels(connection: &mut Conn) -> mysql::Result<Vec<Channel>> {
         received: (text("Source_Log_File"), text("Read_Source_Log_Pos").parse().unwrap_or(0)),
         filter: Filter::of_channel(text),
     };
-    Ok(dialect::replica_status(connection)?.iter().map(|text| channel(text)).collect())
+    Ok(dialect.replica_status(connection)?.iter().map(|text| channel(text)).collect())
 }
 
 /// How changes reach a server and its binlog, at one moment.
@@ -50,6 +50,8 @@ pub struct Supply {
     /// If it is a replica that does not log what it applies, the fix.
     not_logging: Option<String>,
     has_left_group: bool,
+    /// What to do about a channel that is not running.
+    stalled_fix: String,
     pub retention: Retention,
     /// Of its slowest channel.
     pub seconds_behind: u64,
@@ -77,7 +79,7 @@ impl Supply {
     }
 
     fn of_any_server(server: &Server, connection: &mut Conn) -> mysql::Result<Self> {
-        let channels = channels(connection)?;
+        let channels = channels(server.dialect, connection)?;
         let running: Option<(String, u64)> = connection.query_first("SHOW GLOBAL STATUS LIKE 'Threads_running'")?;
         Ok(Self {
             address: server.connector.address.clone(),
@@ -85,6 +87,11 @@ impl Supply {
             seconds_behind: channels.iter().map(|channel| channel.seconds_behind).max().unwrap_or(0),
             threads_running: running.map_or(0, |(_, count)| count),
             channels,
+            stalled_fix: format!(
+                "see {} there or, if it has been promoted, run RESET {} ALL",
+                server.dialect.show_channels(),
+                server.dialect.replica_word()
+            ),
             ..Self::default()
         })
     }
@@ -144,8 +151,8 @@ impl Supply {
         }
         if self.channels.iter().any(|channel| !channel.is_running) {
             let message = format!(
-                "MySQL at {address} is a replica whose replication is not running, so changes are missing: see SHOW \
-                 REPLICA STATUS there or, if it has been promoted, run RESET REPLICA ALL"
+                "MySQL at {address} is a replica whose replication is not running, so changes are missing: {}",
+                self.stalled_fix
             );
             problems.push(Problem::new(Reason::ReplicaStalled, message));
         }
@@ -172,7 +179,13 @@ fn has_left_group(connection: &mut Conn) -> mysql::Result<bool> {
         return Ok(false);
     }
     match connection.query_drop("SELECT group_replication_get_communication_protocol()") {
-        Err(Error::MySqlError(error)) => Ok(error.code == FUNCTION_REFUSED && error.message.contains("ONLINE")),
+        // MySQL has it only from 8.0.16. Earlier, the table tells those who may read it.
+        Err(Error::MySqlError(error)) if error.code != FUNCTION_REFUSED => {
+            let query = "SELECT MEMBER_STATE FROM performance_schema.replication_group_members \
+                         WHERE MEMBER_ID IN (@@server_uuid, '')";
+            Ok(connection.query_first::<String, _>(query).ok().flatten().is_some_and(|state| state != "ONLINE"))
+        }
+        Err(Error::MySqlError(error)) => Ok(error.message.contains("ONLINE")),
         result => result.map(|()| false),
     }
 }

@@ -11,12 +11,7 @@ use syncline_crds::{
 };
 
 use super::{
-    Connector,
-    charset::Charsets,
-    connect::error_code,
-    dialect::{self, Dialect},
-    memory::MAX_PACKET,
-    provider::Provider,
+    Connector, charset::Charsets, connect::error_code, dialect::Dialect, memory::MAX_PACKET, provider::Provider,
 };
 use crate::{
     config::Config,
@@ -56,7 +51,7 @@ pub struct Server {
 pub struct Head {
     /// Includes commits that are logged but that no SELECT can see yet.
     pub file: FilePosition,
-    /// Only the commits that a SELECT can see.
+    /// On MySQL only the commits that a SELECT can see, and on MariaDB all that are logged.
     pub executed: GtidSet,
 }
 
@@ -85,7 +80,7 @@ impl Server {
             logs_replica_updates: is("log_replica_updates", "ON") || is("log_slave_updates", "ON"),
             // Without the privilege to ask, `problems` has something to say.
             only_applies: is("read_only", "ON")
-                && dialect::replica_status(connection).is_ok_and(|channels| !channels.is_empty()),
+                && dialect.replica_status(connection).is_ok_and(|channels| !channels.is_empty()),
             connector,
             dialect,
             uuid,
@@ -156,7 +151,7 @@ impl Server {
             }
         }
         // Trying tells more than the list of grants, which roles and proxies complicate.
-        let (status, replicas) = (dialect::binlog_status(connection), dialect::list_replicas(connection));
+        let (status, replicas) = (self.dialect.binlog_status(), self.dialect.list_replicas());
         for (privilege, probe) in [("REPLICATION CLIENT", status), ("REPLICATION SLAVE", replicas)] {
             match connection.query_drop(probe) {
                 Err(error) if matches!(error_code(&error), Some(PRIVILEGE_MISSING | ACCESS_DENIED)) => {

@@ -66,7 +66,11 @@ impl StartFrom {
             Self::Gtids(_) if !server.uses_gtids => {
                 return Err(unusable("it is a GTID set, and the server's gtid_mode is not ON. Give file:position"));
             }
-            Self::Gtids(gtids) => by_gtids(gtids.clone()),
+            Self::Gtids(gtids) if gtids.domains.is_empty() => by_gtids(gtids.clone()),
+            // People give each domain's last GTID, and a position also has those of the servers that wrote before.
+            Self::Gtids(gtids) => by_gtids(seek::gtids_through(server, connection, gtids)?.ok_or_else(|| {
+                unusable(format!("the server's binlog has no GTID position {gtids}. Correct it, or use `initial`"))
+            })?),
             Self::Earliest => match files.first() {
                 Some(oldest) => seek::to_offset(server, &FilePosition::start_of(&oldest.file), oldest)?,
                 None => return present(server, connection),
@@ -89,7 +93,7 @@ impl StartFrom {
     }
 }
 
-/// The binlog's end. By GTID it leaves out a commit that is logged but not yet visible, so the stream brings that one.
+/// The binlog's end. By MySQL's GTIDs it leaves out a commit that is logged but not yet visible, so the stream brings that one.
 pub fn present(server: &Server, connection: &mut Conn) -> Result<Position, Problem> {
     let head = server.head(connection)?;
     let (gtids, file) = if server.uses_gtids { (Some(head.executed), None) } else { (None, Some(head.file)) };
@@ -114,10 +118,23 @@ pub(super) fn gap(
     let purged = || Gap::Purged(format!("MySQL at {address} has purged binlogs that follow position {position}"));
     let diverged = |how: &str| Gap::Diverged(format!("MySQL at {address} {how} position {position}"));
     match (position.gtids.as_ref().filter(|_| server.uses_gtids), &position.file) {
-        (Some(gtids), _) if !server.head(connection)?.executed.contains(published.unwrap_or(gtids)) => {
+        (Some(gtids), _) if !server.has_gtids(connection, published.unwrap_or(gtids))? => {
             Ok(Some(diverged("lacks transactions that are part of")))
         }
-        (Some(gtids), _) => Ok((!gtids.contains(&server.purged(connection)?)).then(purged)),
+        (Some(gtids), _) if !gtids.contains(&server.purged(connection)?) => Ok(Some(purged())),
+        (Some(gtids), _) if server.dialect.has_domains() && position.server != server.uuid => {
+            Ok(match seek::gtids_through(server, connection, gtids)? {
+                None => Some(purged()),
+                // Such as writes to a replica before it was promoted. The stream would skip them.
+                Some(earlier) => (!gtids.contains(&earlier)).then(|| {
+                    Gap::Purged(format!(
+                        "MySQL at {address} has transactions that were never read, and that come before position \
+                         {position}: its own GTIDs there are {earlier}"
+                    ))
+                }),
+            })
+        }
+        (Some(_), _) => Ok(None),
         (None, Some(file)) if position.server == server.uuid => {
             match seek::look_for_place(server, connection, file, position.file_created)? {
                 Sighting::Nothing => return Ok(Some(purged())),
@@ -163,8 +180,9 @@ mod tests {
         let parse = |text: &str| text.parse::<StartFrom>();
         assert!(matches!(parse("2025-01-31T08:00:00+08:00"), Ok(StartFrom::Time(_))));
         assert!(matches!(parse("3e11fa47-71ca-11e1-9e33-c80aa9429562:23\n"), Ok(StartFrom::Gtids(_))));
+        assert!(matches!(parse("0-1-23,7-2-5"), Ok(StartFrom::Gtids(_))));
         assert!(matches!(parse("mysql-bin.000003:157"), Ok(StartFrom::File(_))));
-        for ambiguous in ["2025-01-31 08:00:00", "", "newest", "binlog.000003"] {
+        for ambiguous in ["2025-01-31 08:00:00", "2025-01-31", "", "newest", "binlog.000003"] {
             assert_eq!(parse(ambiguous).unwrap_err().reason, Reason::InvalidStart, "{ambiguous}");
         }
     }

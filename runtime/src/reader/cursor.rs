@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::{FilePosition, Gtid, GtidSet, Landmark, TableName},
-    mysql::binlog::dump::Opening,
+    mysql::binlog::event::Opening,
     record::render,
     state::{Checkpoint, Unfinished},
 };

@@ -96,7 +96,7 @@ pub fn rows_event(
         body.extend(logged.iter().flatten().flat_map(|value| value.to_le_bytes()));
     }
     RowsEvent {
-        map: Arc::new(RawMap { table: TableName::new(DATABASE, name), body: map }),
+        map: Arc::new(RawMap { table: TableName::new(DATABASE, name), body: map, style: Default::default() }),
         change,
         kind: 23,
         body: body.into(),

@@ -23,7 +23,7 @@ use crate::{
     model::*,
     mysql::{
         Definitions, Described, Facts, Head, Job, JobFailure, JobOutcome, Product, Source,
-        binlog::{dump::Opening, transactions::Item},
+        binlog::{event::Opening, transactions::Item},
         charset::{Charset, Charsets},
         ddl::{self, Effect, NamedTables},
         replica::Supply,

@@ -70,6 +70,8 @@ enum Part {
     Stages,
     /// The reader on awkward workloads
     Shapes,
+    /// The reader on MySQL 8.0, MySQL 5.7 and MariaDB
+    Servers,
     /// What a filter, a lookup and a user function cost the reader
     Transforms,
     /// The first copies of 300, 3,000 and 10,000 small tables into Valkey
@@ -95,6 +97,7 @@ impl Part {
             Self::Scaling => loader::scaling::run,
             Self::Stages => reader::stages::run,
             Self::Shapes => reader::shapes::run,
+            Self::Servers => reader::servers::run,
             Self::Transforms => reader::transforms::run,
             Self::Tables => tables::run,
             Self::Keyless => keyless::run,

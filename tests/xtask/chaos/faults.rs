@@ -73,7 +73,7 @@ impl Fault {
             KillBroker => world.servers.kafka.broker(pick % 3)?.kill(),
             RestartMySql => {
                 world.servers.primary.restart()?;
-                world.servers.replica.execute("STOP REPLICA; START REPLICA")?;
+                world.servers.tell_replica("STOP REPLICA; START REPLICA")?;
             }
             FailOver => fail_over(world)?,
             CutConnections => {
@@ -154,11 +154,14 @@ fn fail_over(world: &mut World) -> Result<()> {
     let (mut database, servers) = (world.database.lock().expect("no holder panics"), &mut *world.servers);
     servers.replica.catch_up_with(&servers.primary)?;
     servers.primary.daemon()?.kill();
-    servers.replica.execute("STOP REPLICA; RESET REPLICA ALL")?;
+    servers.tell_replica("STOP REPLICA; RESET REPLICA ALL")?;
     std::mem::swap(&mut servers.primary, &mut servers.replica);
     world.mysql_network.retarget(servers.primary.address);
     *database = database.on(&servers.primary);
     drop(database);
     servers.replica.restart()?;
+    if servers.replica.is_mariadb()? {
+        servers.replica.execute("SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos")?;
+    }
     servers.replica.follow(&servers.primary)
 }

@@ -35,6 +35,9 @@ pub struct Options {
     /// For each seed
     #[arg(long, default_value_t = 16)]
     pub faults: usize,
+    /// The source: 5.7, 8.0, 8.4, 9 or mariadb
+    #[arg(long, default_value = "8.4")]
+    pub server: String,
     /// Run a build that is broken on purpose, and succeed only if the checker notices
     #[arg(long)]
     pub sabotage: Option<Sabotage>,
@@ -45,7 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
         Some(sabotage) => sabotage.build()?,
         None => cargo::run(&mut cargo("build --bins")).and_then(|()| binary("syncline"))?,
     };
-    let (mut servers, mut tally) = (Servers::start()?, BTreeMap::new());
+    let (mut servers, mut tally) = (Servers::start(&options.server)?, BTreeMap::new());
     for seed in options.seed..options.seed + options.seeds {
         let start = Instant::now();
         match (run_seed(&mut servers, &program, seed, options.faults, &mut tally)?, options.sabotage) {

@@ -10,10 +10,13 @@ use std::{
 use fastrand::Rng;
 use syncline_tests::Database;
 
-pub const SCHEMA: &str = "CREATE TABLE ledger (id INT PRIMARY KEY, step BIGINT NOT NULL, note VARCHAR(40));
-    INSERT INTO ledger WITH RECURSIVE s (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < 1000)
-        SELECT i + half, 0, MD5(i) FROM s, (SELECT 0 AS half UNION SELECT 1000) halves;
-    CREATE TABLE shifting LIKE ledger; INSERT INTO shifting SELECT * FROM ledger WHERE id <= 300";
+pub fn schema() -> String {
+    let rows = Vec::from_iter((1..=2000).map(|id| format!("({id}, 0, MD5({id}))"))).join(", ");
+    format!(
+        "CREATE TABLE ledger (id INT PRIMARY KEY, step BIGINT NOT NULL, note VARCHAR(40)); INSERT INTO ledger VALUES {rows};
+         CREATE TABLE shifting LIKE ledger; INSERT INTO shifting SELECT * FROM ledger WHERE id <= 300"
+    )
+}
 
 pub struct Workload(mpsc::Sender<()>, JoinHandle<()>);
 

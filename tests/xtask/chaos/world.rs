@@ -20,9 +20,10 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn start() -> Result<Self> {
+    pub fn start(flavour: &str) -> Result<Self> {
         // The oracle must not lose rows of its own when it is killed.
-        let durable = MySqlOptions::default().flag("--sync-binlog=1").flag("--innodb-flush-log-at-trx-commit=1");
+        let durable =
+            MySqlOptions::flavour(flavour)?.flag("--sync-binlog=1").flag("--innodb-flush-log-at-trx-commit=1");
         let (primary, replica) = MySql::start_pair(durable)?;
         let properties =
             ["min.insync.replicas=2", "broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500"];
@@ -32,6 +33,12 @@ impl Servers {
             ..Default::default()
         })?;
         Ok(Self { kafka, primary, replica })
+    }
+
+    /// Runs statements on the replica, in its own word for one.
+    pub fn tell_replica(&self, statements: &str) -> Result<()> {
+        let is_old = self.replica.version()? < (8, 0, 22);
+        self.replica.execute(&statements.replace("REPLICA", if is_old { "SLAVE" } else { "REPLICA" }))
     }
 }
 
@@ -59,7 +66,7 @@ impl<'a> World<'a> {
     pub fn start(servers: &'a mut Servers, program: &'a Path) -> Result<Self> {
         let doris = DorisDouble::with(DorisSettings { frontends: 3, ..DorisSettings::default() })?;
         let database = servers.primary.database()?;
-        database.execute(workload::SCHEMA)?;
+        database.execute(&workload::schema())?;
         doris.set_latency(Duration::from_millis(30));
         let mysql_network = Proxy::start(servers.primary.address)?;
         let mut manifest = Manifest::new(&database, &servers.kafka).table("*").mysql_at(mysql_network.address);

@@ -1,28 +1,24 @@
 //! One connection's binlog events: checksums verified, compressed transactions unpacked, and the position kept.
 
 use std::{
-    io::{self, BufRead, BufReader, Cursor, Read},
+    io::{BufReader, Read},
     time::Duration,
 };
 
-use mysql::{
-    BinlogRequest, BinlogStream,
-    binlog::{
-        BinlogChecksumAlg,
-        events::{Event as WireEvent, EventData, PreviousGtidsEvent},
-    },
-    prelude::Queryable,
-};
+use mysql::{BinlogRequest, BinlogStream, binlog::BinlogChecksumAlg, prelude::Queryable};
 use mysql_common::packets::{GnoInterval, Sid, Tag};
 use syncline_crds::report::{Problem, Reason};
 
-use super::{Bytes, Malformed};
+use super::{
+    Bytes, Malformed,
+    event::{BinlogEvent, Body, kind, open_payload, unpack_event, without_checksum},
+};
 use crate::{
-    model::{FilePosition, Gtid, GtidSet, Position},
+    model::{FilePosition, GtidSet, Position},
     mysql::{
         Connector, Server,
         connect::{error_code, is_too_large},
-        dialect::{Version, version_number},
+        dialect::{self, Compressed, Dialect, MapStyle},
         memory::{LARGEST_PACKET, RAISE_LIMIT},
     },
     telemetry::liveness,
@@ -31,98 +27,9 @@ use crate::{
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
 /// A connection that is silent for this long, heartbeats and all, is dead.
 const READ_DEADLINE: Duration = Duration::from_secs(15);
-const HEADER_BYTES: usize = 19;
 /// Of a table map, as far as the longest names reach.
 const NAMES_BYTES: usize = 400;
 const BINLOG_NOT_SENT: u16 = 1236;
-
-pub mod kind {
-    pub const QUERY: u8 = 2;
-    pub const ROTATE: u8 = 4;
-    pub const FORMAT_DESCRIPTION: u8 = 15;
-    pub const XID: u8 = 16;
-    pub const EXECUTE_LOAD_QUERY: u8 = 18;
-    pub const TABLE_MAP: u8 = 19;
-    pub const INCIDENT: u8 = 26;
-    pub const HEARTBEAT: u8 = 27;
-    pub const GTID: u8 = 33;
-    pub const ANONYMOUS_GTID: u8 = 34;
-    pub const PREVIOUS_GTIDS: u8 = 35;
-    pub const VIEW_CHANGE: u8 = 37;
-    pub const XA_PREPARE: u8 = 38;
-    pub const TRANSACTION_PAYLOAD: u8 = 40;
-    pub const TAGGED_GTID: u8 = 42;
-    /// Notes on the file, on a logged statement, or on group replication. None changes a row by itself.
-    pub const WITHOUT_EFFECT: [u8; 15] =
-        [3, ROTATE, 5, 9, 11, 13, 14, FORMAT_DESCRIPTION, 17, 28, 29, PREVIOUS_GTIDS, 36, VIEW_CHANGE, 41];
-}
-
-pub struct BinlogEvent {
-    pub kind: u8,
-    pub flags: u16,
-    /// Unix seconds.
-    pub time: u32,
-    /// Of the server that wrote its file, which may since have been upgraded.
-    pub server_version: Version,
-    body: Body,
-}
-
-enum Body {
-    Wire(WireEvent),
-    Unpacked(Vec<u8>),
-}
-
-/// What opens every transaction.
-pub struct Opening {
-    pub gtid: Option<Gtid>,
-    /// By the server's clock.
-    pub committed_micros: u64,
-    /// By the clock of the server where the transaction began. The same on all its replicas.
-    pub original_micros: u64,
-}
-
-impl AsRef<[u8]> for BinlogEvent {
-    fn as_ref(&self) -> &[u8] {
-        match &self.body {
-            Body::Wire(event) => event.data(),
-            Body::Unpacked(bytes) => bytes,
-        }
-    }
-}
-
-impl BinlogEvent {
-    /// `None` for any other kind of event.
-    pub fn opening(&self) -> Result<Option<Opening>, Malformed> {
-        if !matches!(self.kind, kind::GTID | kind::TAGGED_GTID | kind::ANONYMOUS_GTID) {
-            return Ok(None);
-        }
-        let (gtid, event) = match self.parsed() {
-            Some(EventData::GtidEvent(event)) => {
-                (Some(Gtid::new(event.sid(), event.tag().map_or("", |tag| tag.as_str()), event.gno())), event)
-            }
-            Some(EventData::AnonymousGtidEvent(event)) => (None, event.0),
-            _ => return Err(Malformed("a GTID event is not valid")),
-        };
-        let micros = event.immediate_commit_timestamp();
-        let committed_micros = if micros > 0 { micros } else { u64::from(self.time) * 1_000_000 };
-        Ok(Some(Opening { gtid, committed_micros, original_micros: event.original_commit_timestamp() }))
-    }
-
-    /// The transactions of all earlier files, from the event that follows a file's description.
-    pub fn previous_gtids(&self) -> Result<GtidSet, Malformed> {
-        match self.parsed() {
-            Some(EventData::PreviousGtidsEvent(event)) => Ok(gtids_of(&event)),
-            _ => Err(Malformed("a file's list of earlier GTIDs is not valid")),
-        }
-    }
-
-    fn parsed(&self) -> Option<EventData<'_>> {
-        match &self.body {
-            Body::Wire(event) => event.read_data().ok().flatten(),
-            Body::Unpacked(_) => None,
-        }
-    }
-}
 
 pub struct Dump {
     connector: Connector,
@@ -131,7 +38,7 @@ pub struct Dump {
     pub at: FilePosition,
     last_size: u32,
     pub file_created: Option<u32>,
-    server_version: Version,
+    map_style: MapStyle,
     /// The server would not, or could not, send what was asked for.
     is_refused: bool,
     /// The protocol can't ask for an offset past 4 GiB, so such a file is read from its start.
@@ -145,29 +52,41 @@ impl Dump {
     pub fn open(server: &Server, position: &Position) -> Result<Self, Problem> {
         match (&position.gtids, &position.file) {
             (None, Some(file)) => Self::open_file(server, file),
-            (gtids, _) => Self::open_gtids(server, &gtids.clone().unwrap_or_default()),
+            (gtids, _) => Self::open_gtids(server, &gtids.clone().unwrap_or_default(), true),
         }
     }
 
-    /// Gives the transactions that are not among these.
-    pub fn open_gtids(server: &Server, gtids: &GtidSet) -> Result<Self, Problem> {
-        Self::request(server, new_request(server).with_use_gtid(true).with_sids(to_sids(gtids)), None)
+    /// Gives the transactions that are not among these. Unless it `is_exact`, a domain's last GTID need not exist.
+    pub fn open_gtids(server: &Server, gtids: &GtidSet, is_exact: bool) -> Result<Self, Problem> {
+        let request = new_request(server).with_use_gtid(!server.dialect.has_domains()).with_sids(to_sids(gtids));
+        Self::request(server, request, &server.dialect.dump_variables(Some(gtids), is_exact), None)
     }
 
     pub fn open_file(server: &Server, from: &FilePosition) -> Result<Self, Problem> {
         let offset = u32::try_from(from.offset).ok();
         let request = new_request(server).with_filename(from.file.as_bytes()).with_pos(offset.unwrap_or(4));
-        Self::request(server, request, offset.is_none().then_some(from.offset))
+        Self::request(
+            server,
+            request,
+            &server.dialect.dump_variables(None, true),
+            offset.is_none().then_some(from.offset),
+        )
     }
 
-    fn request(server: &Server, request: BinlogRequest<'_>, skip_to: Option<u64>) -> Result<Self, Problem> {
+    fn request(
+        server: &Server,
+        request: BinlogRequest<'_>,
+        variables: &str,
+        skip_to: Option<u64>,
+    ) -> Result<Self, Problem> {
         let mut connection = server.connect_with_limit(READ_DEADLINE, *LARGEST_PACKET)?;
-        // The server evicts a replica with the same server id only if neither has a UUID, so ours can clash with none.
+        // MySQL evicts a replica with the same server id only if neither has a UUID, so ours can clash with none.
         let (uuid, nanos) = (uuid::Uuid::new_v4(), HEARTBEAT_PERIOD.as_nanos());
         let settings = format!(
             "SET @slave_uuid = '{uuid}', @replica_uuid = '{uuid}', @master_heartbeat_period = {nanos}, \
-             @source_heartbeat_period = {nanos}, @source_binlog_checksum = 'ALL'"
+             @source_heartbeat_period = {nanos}, @source_binlog_checksum = 'ALL'{variables}"
         );
+        let json = server.dialect.json_style(&mut connection).map_err(|error| server.explain(error))?;
         let stream = connection.query_drop(settings).and_then(|()| connection.get_binlog_stream(request));
         let stream = stream.map_err(|error| server.explain(error))?;
         Ok(Self {
@@ -176,7 +95,7 @@ impl Dump {
             at: FilePosition::start_of(""),
             last_size: 0,
             file_created: None,
-            server_version: [0; 3],
+            map_style: server.dialect.map_style(json),
             is_refused: false,
             skip_to,
             payload: None,
@@ -189,7 +108,7 @@ impl Dump {
         loop {
             if let Some(payload) = &mut self.payload {
                 match unpack_event(payload).map_err(|_| Malformed("a compressed transaction is damaged"))? {
-                    Some(event) => return Ok(BinlogEvent { server_version: self.server_version, ..event }),
+                    Some(event) => return Ok(BinlogEvent { map_style: self.map_style, ..event }),
                     None => self.payload = None,
                 }
             }
@@ -199,8 +118,16 @@ impl Dump {
                 _ if event.kind == kind::TRANSACTION_PAYLOAD => {
                     self.payload = Some(BufReader::new(open_payload(event)?))
                 }
-                _ => return Ok(event),
+                _ => return self.decompressed(event),
             }
+        }
+    }
+
+    fn decompressed(&self, event: BinlogEvent) -> Result<BinlogEvent, Problem> {
+        match Compressed::parse(event.kind, event.as_ref())? {
+            None => Ok(event),
+            Some(packed) if packed.head.len() + packed.length > *LARGEST_PACKET => Err(self.too_large()),
+            Some(packed) => Ok(BinlogEvent { kind: packed.kind, body: Body::Unpacked(packed.unpack()?), ..event }),
         }
     }
 
@@ -233,7 +160,7 @@ impl Dump {
             kind: header.event_type_raw(),
             flags: header.flags_raw(),
             time: header.timestamp(),
-            server_version: self.server_version,
+            map_style: self.map_style,
             body: Body::Wire(wire),
         };
         if matches!(event.kind, kind::TABLE_MAP | kind::XID | kind::QUERY) {
@@ -247,9 +174,10 @@ impl Dump {
             kind::FORMAT_DESCRIPTION => {
                 self.file_created = Some(event.time);
                 let version = event.as_ref().get(2..52).unwrap_or_default();
-                self.server_version = version_number(&String::from_utf8_lossy(version));
+                self.map_style = Dialect::of(&String::from_utf8_lossy(version)).map_style(self.map_style.json);
             }
-            kind => self.at.offset = advance(self.at.offset, header.log_pos(), kind == kind::HEARTBEAT),
+            dialect::START_ENCRYPTION => {}
+            kind => self.at.offset = end_of(self.at.offset, header.log_pos(), self.last_size, kind == kind::HEARTBEAT),
         }
         Ok(event)
     }
@@ -279,73 +207,19 @@ impl Dump {
     }
 }
 
-/// The end of a rotation's body, less its last four bytes if they are the event's checksum.
-fn without_checksum<'a>(event: &BinlogEvent, name: &'a [u8]) -> &'a [u8] {
-    let (Body::Wire(wire), Some((shorter, checksum))) = (&event.body, name.split_last_chunk()) else { return name };
-    let mut covered = Vec::new();
-    mysql_common::proto::MySerialize::serialize(&wire.header(), &mut covered);
-    covered.extend_from_slice(&wire.data()[..wire.data().len() - 4]);
-    if crc32fast::hash(&covered).to_le_bytes() == *checksum { shorter } else { name }
-}
-
 fn new_request<'a>(server: &Server) -> BinlogRequest<'a> {
+    // A reader has several streams at once, which must not end each other.
+    let chosen = server.connector.server_id.filter(|_| !server.dialect.evicts_by_server_id());
     // People number their servers from 1, or by address.
-    BinlogRequest::new(server.connector.server_id.unwrap_or_else(|| fastrand::u32(0xf000_0000..u32::MAX)))
+    BinlogRequest::new(chosen.unwrap_or_else(|| fastrand::u32(0xf000_0000..u32::MAX)))
 }
 
 /// A header has only the low 32 bits of its event's end, and one transaction can take a file past 4 GiB.
-fn advance(offset: u64, low_bits: u32, is_heartbeat: bool) -> u64 {
-    let step = low_bits.wrapping_sub(offset as u32);
-    let is_behind = is_heartbeat && step > u32::MAX / 2;
+/// From 11.4, MariaDB gives no end at all between a transaction's first event and its last.
+fn end_of(offset: u64, low_bits: u32, size: u32, is_heartbeat: bool) -> u64 {
+    let step = if low_bits == 0 { size } else { low_bits.wrapping_sub(offset as u32) };
+    let is_behind = is_heartbeat && (low_bits == 0 || step > u32::MAX / 2);
     if is_behind { offset } else { offset + u64::from(step) }
-}
-
-/// Unpacks as it is read, since a transaction may be far larger than memory.
-fn open_payload(event: BinlogEvent) -> Result<Box<dyn Read + Send>, Malformed> {
-    const END: u64 = 0;
-    const COMPRESSION: u64 = 2;
-    let (mut header, mut compression) = (Bytes(event.as_ref()), None);
-    loop {
-        match header.packed()? {
-            END => break,
-            COMPRESSION => compression = Some(Bytes(header.packed_bytes()?).packed()?),
-            _ => drop(header.packed_bytes()?),
-        }
-    }
-    let start = event.as_ref().len() - header.0.len();
-    let mut payload = Cursor::new(event);
-    payload.set_position(start as u64);
-    match compression {
-        Some(0) => Ok(Box::new(zstd::Decoder::with_buffer(payload).map_err(|_| Malformed("zstd could not start"))?)),
-        Some(255) => Ok(Box::new(payload)),
-        _ => Err(Malformed("a transaction is compressed in an unknown way")),
-    }
-}
-
-fn unpack_event(payload: &mut impl BufRead) -> io::Result<Option<BinlogEvent>> {
-    if payload.fill_buf()?.is_empty() {
-        return Ok(None);
-    }
-    let mut header = [0; HEADER_BYTES];
-    payload.read_exact(&mut header)?;
-    let [t0, t1, t2, t3, kind, _, _, _, _, s0, s1, s2, s3, _, _, _, _, f0, f1] = header;
-    let length =
-        (u32::from_le_bytes([s0, s1, s2, s3]) as usize).checked_sub(HEADER_BYTES).ok_or(io::ErrorKind::InvalidData)?;
-    let mut body = Vec::with_capacity(length.min(1 << 20));
-    if payload.take(length as u64).read_to_end(&mut body)? < length {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    let (flags, time) = (u16::from_le_bytes([f0, f1]), u32::from_le_bytes([t0, t1, t2, t3]));
-    Ok(Some(BinlogEvent { kind, flags, time, server_version: [0; 3], body: Body::Unpacked(body) }))
-}
-
-fn gtids_of(event: &PreviousGtidsEvent<'_>) -> GtidSet {
-    let mut set = GtidSet::default();
-    for sid in event.sids() {
-        let intervals = sid.intervals().iter().map(|interval| interval.start()..=interval.end().saturating_sub(1));
-        set.add_series(sid.uuid(), sid.tag().map_or("", Tag::as_str), intervals);
-    }
-    set
 }
 
 pub(super) fn to_sids(gtids: &GtidSet) -> Vec<Sid<'static>> {
@@ -366,18 +240,17 @@ mod tests {
         let (mut offset, mut true_end) = (4, 4u64);
         for _ in 0..9000 {
             true_end += (1 << 20) + 37;
-            offset = advance(offset, true_end as u32, false);
+            offset = end_of(offset, true_end as u32, (1 << 20) + 37, false);
             assert_eq!(offset, true_end);
-            assert_eq!(advance(offset, true_end as u32, true), true_end);
+            assert_eq!(end_of(offset, true_end as u32, 40, true), true_end);
         }
         assert!(offset > 2 << 32);
     }
 
     #[test]
-    fn a_payload_cut_short_is_an_error() {
-        let mut event = [0; HEADER_BYTES + 5];
-        event[9] = HEADER_BYTES as u8 + 5;
-        assert_eq!(unpack_event(&mut &event[..]).unwrap().unwrap().as_ref().len(), 5);
-        assert!(unpack_event(&mut &event[..event.len() - 1]).is_err());
+    fn an_event_without_a_position_ends_its_size_further_on() {
+        assert_eq!(end_of(1000, 0, 50, false), 1050);
+        assert_eq!(end_of(1050, 1200, 31, false), 1200);
+        assert_eq!(end_of(3 << 30, 0, 50, true), 3 << 30);
     }
 }

@@ -105,8 +105,7 @@ impl SilentWrites {
             return Ok(());
         };
         if times.len() < Self::PROOF {
-            let fresh = connection.query_drop("SET information_schema_stats_expiry = 0");
-            let time = fresh.and_then(|()| connection.exec_first(query, (&filter.do_db,)));
+            let time = connection.exec_first(query, (&filter.do_db,));
             let time: Option<u64> = time.map_err(|error| server.explain(error))?.flatten();
             if times.last().is_none_or(|last| time > *last) && server.head(connection)?.file == end {
                 times.push(time);

@@ -40,7 +40,10 @@ fn fuzz(mut is_accepted: impl FnMut(&mut Rng) -> bool) {
 
 #[test]
 fn row_images() {
-    const TYPES: [(u8, usize); 17] = [
+    const TYPES: [(u8, usize); 20] = [
+        (7, 0),
+        (11, 0),
+        (12, 0),
         (1, 0),
         (9, 0),
         (8, 0),
@@ -72,7 +75,7 @@ fn row_images() {
         ]
         .concat();
         let body = if random.u8(..4) == 0 { damaged(random, &map) } else { map };
-        let raw = Arc::new(RawMap { table: table.clone(), body });
+        let raw = Arc::new(RawMap { table: table.clone(), body, style: Default::default() });
         let Ok(map) = TableMap::parse(&raw) else { return false };
         let Some(definition) = map.definition(&charsets, &[]) else { return false };
         let plan = RowPlan::new(
@@ -106,7 +109,7 @@ fn binary_json_and_its_edits() {
         let stored = if random.bool() { damaged(random, document) } else { bytes(random, 24) };
         let (edits, mut node) = (damaged(random, edit), JsonNode::document(&stored));
         let is_edited = random.bool() || json_diff::apply(&mut node, &edits).is_ok();
-        let text = node.into_text(stored.len() + edits.len());
+        let text = node.into_text(stored.len() + edits.len(), Default::default());
         text.inspect(|text| assert!(text.len() < 400 * (stored.len() + edits.len() + 1))).is_ok() && is_edited
     });
 }
@@ -117,7 +120,7 @@ fn binary_json_is_refused_past_a_depth_of_100() {
         let wrap =
             |inner: Vec<u8>, _| [&[1, 0][..], &(inner.len() as u16 + 7).to_le_bytes(), &[2, 7, 0], &inner].concat();
         let stored = [vec![2], (1..depth).fold(vec![0, 0, 4, 0], wrap)].concat();
-        JsonNode::document(&stored).into_text(stored.len()).is_ok()
+        JsonNode::document(&stored).into_text(stored.len(), Default::default()).is_ok()
     };
     assert_eq!([100, 102, 5000].map(nested), [true, false, false]);
 }

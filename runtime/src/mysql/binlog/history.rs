@@ -4,16 +4,19 @@
 //! commit time, in microseconds, stays with it through replication and replay, and no other has it. So a server that
 //! has the last transaction read, with that time, has all that came before. Where that transaction has been purged and
 //! nothing else proves the history, the tables are copied again.
+//!
+//! MySQL 5.7 and MariaDB log no such time. There the second of the transaction's first statement serves, which replicas
+//! keep too. A restore takes longer than that.
 
 use mysql::Conn;
 use syncline_crds::report::Problem;
 
 use super::{
-    Dump, Opening, kind,
+    Dump, Opening, first_statement_micros, kind,
     seek::{self, Sighting},
 };
 use crate::{
-    model::{BinlogHistory, FilePosition, Gtid, GtidSet, Landmark, Position},
+    model::{BinlogHistory, Gtid, GtidSet, Landmark, Position},
     mysql::{
         Server,
         start::{self, Gap},
@@ -107,8 +110,15 @@ pub fn find_last(
     Ok(())
 }
 
-fn landmark(opening: Opening, start: FilePosition) -> Landmark {
-    Landmark { gtid: opening.gtid, start, original_micros: opening.original_micros }
+/// For the opening that the stream has just given.
+fn landmark(opening: Opening, dump: &mut Dump) -> Result<Landmark, Problem> {
+    let (start, mut micros) = (dump.last_start(), Some(opening.original_micros).filter(|micros| *micros > 0));
+    loop {
+        if let Some(original_micros) = micros {
+            return Ok(Landmark { gtid: opening.gtid, start, original_micros });
+        }
+        micros = first_statement_micros(&dump.next_event()?)?;
+    }
 }
 
 /// The landmark takes on its place on this server, if that is another.
@@ -134,7 +144,7 @@ fn look_for(
     let Some(gtid) = last.gtid.clone().filter(|gtid| !purged.has(gtid)) else { return Ok(Sighting::Nothing) };
     let Some((found, mut rest)) = last_among(server, connection, vec![gtid])? else { return Ok(Sighting::Nothing) };
     // Each member of a replication group logs a change of its members by itself, after a BEGIN.
-    if found.original_micros != last.original_micros
+    if found.differs_from(last)
         && (rest.next_event()?.kind != kind::QUERY || rest.next_event()?.kind != kind::VIEW_CHANGE)
     {
         return Ok(Sighting::Other);
@@ -146,9 +156,9 @@ fn look_for(
 fn is_at_its_start(last: &Landmark, server: &Server) -> Result<bool, Problem> {
     let mut dump = Dump::open_file(server, &last.start)?;
     while let Some(event) = dump.next_unless_refused()? {
-        if !matches!(event.kind, kind::ROTATE | kind::FORMAT_DESCRIPTION) {
-            let found = event.opening().ok().flatten();
-            return Ok(found.is_some_and(|opening| landmark(opening, last.start.clone()) == *last));
+        if !event.is_preamble() {
+            let Ok(Some(opening)) = event.opening() else { return Ok(false) };
+            return landmark(opening, &mut dump).map(|found| found.gtid == last.gtid && !found.differs_from(last));
         }
     }
     Ok(false)
@@ -168,13 +178,13 @@ fn last_among(
     let head = server.head(connection)?;
     let mut others = head.executed;
     wanted.iter().for_each(|gtid| others.remove(gtid));
-    let mut dump = Dump::open_gtids(server, &others)?;
+    let mut dump = Dump::open_gtids(server, &others, false)?;
     while dump.at < head.file {
         let Some(event) = dump.next_unless_refused()? else { break };
         if let Some(opening) = event.opening()? {
             wanted.retain(|gtid| Some(gtid) != opening.gtid.as_ref());
             if wanted.is_empty() {
-                return Ok(Some((landmark(opening, dump.last_start()), dump)));
+                return Ok(Some((landmark(opening, &mut dump)?, dump)));
             }
         }
     }

@@ -3,7 +3,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{Bytes, Malformed, decimal, little_endian, signed, temporal};
-use crate::{mysql::charset::Charset, record::render};
+use crate::{
+    mysql::{charset::Charset, dialect::JsonStyle},
+    record::render,
+};
 
 /// MySQL nests no deeper.
 const MAX_DEPTH: u8 = 100;
@@ -53,24 +56,24 @@ impl<'a> JsonNode<'a> {
     }
 
     /// `stored_bytes` bounds the text: entries that share their bytes could otherwise make it grow without end.
-    pub fn into_text(mut self, stored_bytes: usize) -> Result<Vec<u8>, Malformed> {
+    pub fn into_text(mut self, stored_bytes: usize, style: JsonStyle) -> Result<Vec<u8>, Malformed> {
         let mut text = Vec::with_capacity(stored_bytes + 16);
-        self.write(&mut text, 0, stored_bytes * 8 + 128).map(|()| text)
+        self.write(&mut text, 0, stored_bytes * 8 + 128, style).map(|()| text)
     }
 
-    fn write(&mut self, out: &mut Vec<u8>, depth: u8, most_bytes: usize) -> Result<(), Malformed> {
+    fn write(&mut self, out: &mut Vec<u8>, depth: u8, most_bytes: usize, style: JsonStyle) -> Result<(), Malformed> {
         if depth > MAX_DEPTH || out.len() > most_bytes {
             return Err(INVALID);
         }
         self.open()?;
         let separate = |out: &mut Vec<u8>, index| out.extend_from_slice(if index > 0 { b", " } else { b"" });
         match self {
-            Self::Stored(kind, stored) => return write_scalar(out, *kind, Bytes(stored)),
+            Self::Stored(kind, stored) => return write_scalar(out, *kind, Bytes(stored), style),
             Self::Array(values) => {
                 out.push(b'[');
                 for (index, mut value) in values.drain(..).enumerate() {
                     separate(out, index);
-                    value.write(out, depth + 1, most_bytes)?;
+                    value.write(out, depth + 1, most_bytes, style)?;
                 }
                 out.push(b']');
             }
@@ -78,9 +81,9 @@ impl<'a> JsonNode<'a> {
                 out.push(b'{');
                 for (index, (key, mut value)) in members.drain(..).enumerate() {
                     separate(out, index);
-                    render::text(out, &Charset::Utf8.decode(&key));
+                    write_string(out, &key, style);
                     out.extend_from_slice(b": ");
-                    value.write(out, depth + 1, most_bytes)?;
+                    value.write(out, depth + 1, most_bytes, style)?;
                 }
                 out.push(b'}');
             }
@@ -89,19 +92,37 @@ impl<'a> JsonNode<'a> {
     }
 }
 
-fn write_scalar(out: &mut Vec<u8>, kind: u8, mut stored: Bytes<'_>) -> Result<(), Malformed> {
+fn write_scalar(out: &mut Vec<u8>, kind: u8, mut stored: Bytes<'_>, style: JsonStyle) -> Result<(), Malformed> {
     match kind {
         4 => {
             out.extend_from_slice(["null", "true", "false"].get(usize::from(stored.byte()?)).ok_or(INVALID)?.as_bytes())
         }
         5 | 7 | 9 => render::integer(out, signed(stored.take(2 << ((kind - 5) / 2))?)),
         6 | 8 | 10 => render::integer(out, stored.number(2 << ((kind - 6) / 2))?),
-        11 => write_double(out, f64::from_bits(stored.number(8)?)),
-        12 => render::text(out, &Charset::Utf8.decode(sized(&mut stored)?)),
+        11 => {
+            write_double(out, f64::from_bits(stored.number(8)?));
+            if style.drops_zero_fractions && out.ends_with(b".0") {
+                out.truncate(out.len() - 2);
+            }
+        }
+        12 => write_string(out, sized(&mut stored)?, style),
         15 => write_opaque(out, stored.byte()?, Bytes(sized(&mut stored)?))?,
         _ => return Err(INVALID),
     }
     Ok(())
+}
+
+fn write_string(out: &mut Vec<u8>, stored: &[u8], style: JsonStyle) {
+    const UNIT_SEPARATOR: u8 = 0x1f;
+    if !style.leaves_unit_separators || !stored.contains(&UNIT_SEPARATOR) {
+        return render::text(out, &Charset::Utf8.decode(stored));
+    }
+    let parts = stored.split(|byte| *byte == UNIT_SEPARATOR).map(|part| {
+        let mut quoted = Vec::new();
+        render::text(&mut quoted, &Charset::Utf8.decode(part));
+        quoted[1..quoted.len() - 1].to_vec()
+    });
+    render::quoted(out, |out| out.extend(Vec::from_iter(parts).join(&UNIT_SEPARATOR)));
 }
 
 /// Bytes that follow their length, which comes seven bits at a time.
@@ -185,6 +206,6 @@ mod tests {
     fn a_document_that_contains_itself_is_refused() {
         // An array of two entries, each of which points back at the array.
         let stored = [2, 2, 0, 10, 0, 2, 0, 0, 2, 0, 0];
-        assert_eq!(JsonNode::document(&stored).into_text(stored.len()), Err(INVALID));
+        assert_eq!(JsonNode::document(&stored).into_text(stored.len(), JsonStyle::default()), Err(INVALID));
     }
 }

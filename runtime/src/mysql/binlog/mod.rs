@@ -1,11 +1,12 @@
 //! The binlog, from the wire to rows.
 //!
-//! [`dump`] gives verified events. [`transactions`] turns them into what was really committed, in order. [`table_map`],
+//! `dump` gives verified events. [`transactions`] turns them into what was really committed, in order. [`table_map`],
 //! [`rows`] and [`plan`] take a row from its stored bytes straight to JSON.
 
 mod bytes;
 mod decimal;
-pub mod dump;
+mod dump;
+pub mod event;
 pub mod filter;
 #[cfg(test)]
 mod fuzz;
@@ -23,5 +24,6 @@ mod temporal;
 pub mod transactions;
 mod xa;
 
+pub(super) use self::bytes::Bytes;
 pub use self::bytes::Malformed;
-use self::{bytes::*, dump::*, jsonb::*, query::*, rows::*, table_map::*, xa::*};
+use self::{bytes::*, dump::*, event::*, jsonb::*, query::*, rows::*, table_map::*, xa::*};

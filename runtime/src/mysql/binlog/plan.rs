@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 
 use super::{
-    Field, JsonNode, Malformed, MappedColumn, Storage, TableMap, decimal, json_diff, little_endian, signed, temporal,
+    Field, JsonNode, Malformed, MappedColumn, Storage, TableMap, decimal, is_unsigned, json_diff, little_endian,
+    signed, temporal,
 };
 use crate::{
     model::{Column, ColumnKind, Definition, Encoding, Origin, SessionSettings},
-    mysql::charset::Charset,
+    mysql::{charset::Charset, dialect::JsonStyle},
     record::render::{self, RowFormat},
 };
 
@@ -31,6 +32,7 @@ pub struct RowPlan {
 struct Decoder {
     storage: Storage,
     unsigned: bool,
+    json: JsonStyle,
     /// `None` for bytes that are not text.
     charset: Option<Charset>,
     /// For ENUM and SET. `None` for a label that the catalog may have garbled.
@@ -41,7 +43,8 @@ impl RowPlan {
     /// For a definition that [fits](TableMap::fits) the map, with one of `charsets` for each column.
     pub fn new(origin: &Origin, map: &TableMap, definition: &Definition, charsets: Vec<Charset>) -> Self {
         let columns = map.columns.iter().zip(definition.columns()).zip(charsets);
-        let columns = columns.map(|((mapped, known), charset)| Decoder::new(mapped, known, charset)).collect();
+        let columns =
+            columns.map(|((mapped, known), charset)| Decoder::new(mapped, known, charset, map.style.json)).collect();
         Self { layout: RowFormat::new(origin, &definition.schema), columns, dependence: OnceLock::new() }
     }
 
@@ -64,7 +67,7 @@ impl RowPlan {
 }
 
 impl Decoder {
-    fn new(mapped: &MappedColumn, (column, encoding): (&Column, &Encoding), charset: Charset) -> Self {
+    fn new(mapped: &MappedColumn, (column, encoding): (&Column, &Encoding), charset: Charset, json: JsonStyle) -> Self {
         let labels = match (&mapped.labels, &column.kind) {
             (Some(logged), _) => logged.iter().map(|label| Some(charset.decode(label).into_owned())).collect(),
             (None, ColumnKind::Enum { labels } | ColumnKind::Set { labels }) => {
@@ -75,7 +78,7 @@ impl Decoder {
             _ => Vec::new(),
         };
         let charset = encoding.charset.is_some().then_some(charset);
-        Self { storage: mapped.storage, unsigned: mapped.unsigned, charset, labels }
+        Self { storage: mapped.storage, unsigned: is_unsigned(column), json, charset, labels }
     }
 
     #[inline]
@@ -83,7 +86,7 @@ impl Decoder {
         match (field, earlier) {
             (Field::Value(stored), _) => self.write_value(out, stored)?,
             (Field::Null, _) => render::null(out),
-            (Field::JsonDiff(edits), Some(Field::Value(stored))) => write_json(out, stored, edits)?,
+            (Field::JsonDiff(edits), Some(Field::Value(stored))) => write_json(out, stored, edits, self.json)?,
             (Field::JsonDiff(_) | Field::Absent, _) => return Err(NotInBinlog),
         }
         Ok(())
@@ -117,6 +120,18 @@ impl Decoder {
                 let (is_negative, clock) = temporal::time(stored);
                 render::time(out, is_negative, clock, digits);
             }
+            Storage::OldDateTime => {
+                let (date, clock) = temporal::old_date_time(stored);
+                render::date_time(out, date, clock, 0, false);
+            }
+            Storage::OldTimestamp => {
+                let (date, clock) = temporal::timestamp(&(little_endian(stored) as u32).to_be_bytes());
+                render::date_time(out, date, clock, 0, true);
+            }
+            Storage::OldTime => {
+                render::time(out, signed(stored) < 0, temporal::old_clock(signed(stored).unsigned_abs()), 0)
+            }
+            Storage::Compressed { .. } => return Err(NotInBinlog),
             Storage::Enum { .. } => match little_endian(stored) as usize {
                 0 => render::text(out, ""),
                 ordinal => render::text(out, self.label(ordinal - 1)?),
@@ -137,7 +152,7 @@ impl Decoder {
                 }
                 (None, _) => render::binary(out, stored),
             },
-            Storage::Json { .. } => write_json(out, stored, &[])?,
+            Storage::Json { .. } => write_json(out, stored, &[], self.json)?,
             Storage::Geometry { .. } => render::geometry(out, stored),
             Storage::Vector { .. } => render::vector(out, stored),
         }
@@ -149,9 +164,9 @@ impl Decoder {
     }
 }
 
-fn write_json(out: &mut Vec<u8>, stored: &[u8], edits: &[u8]) -> Result<(), Malformed> {
+fn write_json(out: &mut Vec<u8>, stored: &[u8], edits: &[u8], style: JsonStyle) -> Result<(), Malformed> {
     let mut document = JsonNode::document(stored);
     json_diff::apply(&mut document, edits)?;
-    render::text(out, &Charset::Utf8.decode(&document.into_text(stored.len() + edits.len())?));
+    render::text(out, &Charset::Utf8.decode(&document.into_text(stored.len() + edits.len(), style)?));
     Ok(())
 }

@@ -36,6 +36,25 @@ struct Variables<'a> {
     client_collation: u64,
     databases: Option<Vec<String>>,
     has_explicit_defaults: bool,
+    /// MariaDB can log an ALTER when it starts, and again when it commits or rolls back.
+    is_uncommitted_alter: bool,
+}
+
+/// For the events after a transaction's opening in turn, until one gives it: when its first statement ran, which
+/// replicas log unchanged. 0 if it has none.
+pub fn first_statement_micros(event: &BinlogEvent) -> Result<Option<u64>, Malformed> {
+    Ok(match event.kind {
+        kind::TABLE_MAP | kind::EXECUTE_LOAD_QUERY => Some(event.micros()),
+        // A replica writes these by its own clock.
+        kind::QUERY => match Query::parse(event)?.text {
+            b"COMMIT" | b"ROLLBACK" => Some(0),
+            text if text == b"BEGIN" || text.starts_with(b"XA START ") => None,
+            text if text.starts_with(b"XA ") => Some(0),
+            _ => Some(event.micros()),
+        },
+        _ if event.is_note() => None,
+        _ => Some(0),
+    })
 }
 
 impl<'a> Query<'a> {
@@ -65,7 +84,7 @@ impl<'a> Query<'a> {
     }
 
     pub fn effects(&self, server: &Server) -> Result<Vec<Effect>, Problem> {
-        self.read(server, ddl::effects)
+        if self.variables().is_uncommitted_alter { Ok(Vec::new()) } else { self.read(server, ddl::effects) }
     }
 
     pub fn named_tables(&self, server: &Server) -> Result<Option<NamedTables>, Problem> {
@@ -114,6 +133,7 @@ impl<'a> Query<'a> {
 impl<'a> Variables<'a> {
     fn read(&mut self, mut bytes: Bytes<'a>) -> Result<(), Malformed> {
         const TOO_MANY: u8 = 254;
+        const STARTED_OR_ROLLED_BACK: u8 = 2 | 8;
         while !bytes.is_empty() {
             match bytes.byte()? {
                 0 | 3 | 10 => drop(bytes.take(4)?),
@@ -123,7 +143,7 @@ impl<'a> Variables<'a> {
                 6 => drop(bytes.counted(1)?),
                 7 => self.has_locale = bytes.number(2)? != 0,
                 8 => drop(bytes.take(2)?),
-                9 => drop(bytes.take(8)?),
+                9 | 129 => drop(bytes.take(8)?),
                 11 => drop((bytes.counted(1)?, bytes.counted(1)?)),
                 12 => match bytes.byte()? {
                     TOO_MANY => {}
@@ -134,8 +154,11 @@ impl<'a> Variables<'a> {
                         bytes.take(names.iter().map(|name| name.len() + 1).sum())?;
                     }
                 },
-                13 => drop(bytes.take(3)?),
+                13 | 128 => drop(bytes.take(3)?),
                 16 => self.has_explicit_defaults = bytes.byte()? != 0,
+                130 => {
+                    return bytes.byte().map(|flags| self.is_uncommitted_alter = flags & STARTED_OR_ROLLED_BACK != 0);
+                }
                 _ => break,
             }
         }

@@ -34,7 +34,7 @@ impl Retention {
 
     fn of(settings: &HashMap<String, String>) -> Self {
         let number = |name: &str| settings.get(name).and_then(|value| value.parse::<u64>().ok());
-        // Percona Server can also purge by size, which says nothing of time.
+        // Percona Server and MariaDB can also purge by size, which says nothing of time.
         if number("binlog_space_limit").is_some_and(|bytes| bytes > 0) {
             return Self::Unknown;
         }
@@ -42,9 +42,10 @@ impl Retention {
             return Self::ForEver;
         }
         match (number("binlog_expire_logs_seconds"), number("expire_logs_days").unwrap_or(0)) {
-            (None, _) => Self::Unknown,
-            (Some(0), 0) => Self::ForEver,
-            (Some(0), days) => Self::Seconds(days * 24 * 3600),
+            // MySQL 5.7 and MariaDB 10.5 have only the days.
+            (None, _) if number("expire_logs_days").is_none() => Self::Unknown,
+            (None | Some(0), 0) => Self::ForEver,
+            (None | Some(0), days) => Self::Seconds(days * 24 * 3600),
             (Some(seconds), _) => Self::Seconds(seconds),
         }
     }
@@ -61,7 +62,10 @@ mod tests {
     #[test]
     fn only_a_server_that_says_so_keeps_its_binlog_for_ever() {
         const SECONDS: &str = "binlog_expire_logs_seconds";
-        let cases: [(&[(&str, &str)], _); 6] = [
+        let cases: [(&[(&str, &str)], _); 9] = [
+            (&[("expire_logs_days", "0")], Retention::ForEver),
+            (&[("expire_logs_days", "2")], Retention::Seconds(172_800)),
+            (&[(SECONDS, "43200"), ("expire_logs_days", "0.500000")], Retention::Seconds(43_200)),
             (&[], Retention::Unknown),
             (&[(SECONDS, "0"), ("expire_logs_days", "0")], Retention::ForEver),
             (&[(SECONDS, "0"), ("expire_logs_days", "2")], Retention::Seconds(172_800)),

@@ -52,10 +52,11 @@ pub enum Field<'a> {
 }
 
 impl Field<'_> {
-    pub fn integer(self, unsigned: bool) -> Option<i128> {
-        match self {
-            Self::Value(bytes) if unsigned => Some(little_endian(bytes).into()),
-            Self::Value(bytes) => Some(signed(bytes).into()),
+    /// `None` too if it depends on a sign that is not known.
+    pub fn integer(self, unsigned: Option<bool>) -> Option<i128> {
+        match (self, unsigned) {
+            (Self::Value(bytes), Some(true)) => Some(little_endian(bytes).into()),
+            (Self::Value(bytes), _) => Some(signed(bytes).into()).filter(|value| unsigned.is_some() || *value >= 0),
             _ => None,
         }
     }
@@ -177,8 +178,7 @@ fn split_image<'a>(
 /// Pairs each row event with its map.
 #[derive(Default)]
 pub struct TableMaps {
-    /// With the length of each as it was logged.
-    by_id: HashMap<u64, (Arc<RawMap>, usize)>,
+    by_id: HashMap<u64, Arc<RawMap>>,
     follows_rows: bool,
     block: BytesMut,
 }
@@ -197,7 +197,7 @@ impl TableMaps {
         let id = body.number(6)?;
         if let Some(change) = Operation::of(event.kind) {
             self.follows_rows = true;
-            let map = self.by_id.get(&id).ok_or(Malformed("rows come without their table's map"))?.0.clone();
+            let map = self.by_id.get(&id).ok_or(Malformed("rows come without their table's map"))?.clone();
             return Ok(Some(RowsEvent { map, change, kind: event.kind, body: self.body_of(event) }));
         }
         // A statement logs all its maps before its rows, so the earlier ones are no longer needed here.
@@ -206,8 +206,8 @@ impl TableMaps {
         }
         body.take(2)?;
         let logged = body.0;
-        if self.by_id.get(&id).is_none_or(|(known, length)| known.body[..*length] != *logged) {
-            self.by_id.insert(id, (Arc::new(RawMap::read(logged, event.server_version)?), logged.len()));
+        if self.by_id.get(&id).is_none_or(|known| known.body != logged || known.style != event.map_style) {
+            self.by_id.insert(id, Arc::new(RawMap::read(logged, event.map_style)?));
         }
         Ok(None)
     }

@@ -3,7 +3,7 @@
 use mysql::Conn;
 use syncline_crds::report::{Problem, Reason};
 
-use super::{Dump, Opening, kind};
+use super::{Dump, Opening};
 use crate::{
     model::{FilePosition, GtidSet, Position},
     mysql::Server,
@@ -49,12 +49,30 @@ pub fn gtids_before(server: &Server, file: &str) -> Result<GtidSet, Problem> {
     let mut dump = Dump::open_file(server, &FilePosition::start_of(file))?;
     loop {
         let event = dump.next_event()?;
-        match event.kind {
-            kind::ROTATE | kind::FORMAT_DESCRIPTION => {}
-            kind::PREVIOUS_GTIDS => return Ok(event.previous_gtids()?),
-            _ => return Ok(GtidSet::default()),
+        if !event.is_preamble() {
+            return Ok(event.previous_gtids()?.unwrap_or_default());
         }
     }
+}
+
+/// All that the server logged in these domains up to their last GTIDs. `None` if it can't stream from there.
+pub fn gtids_through(server: &Server, connection: &mut Conn, gtids: &GtidSet) -> Result<Option<GtidSet>, Problem> {
+    if !server.has_gtids(connection, gtids)? {
+        return Ok(None);
+    }
+    let (head, mut found) = (server.head(connection)?, GtidSet::default());
+    let mut awaited = Vec::from_iter(gtids.domains.last_of_each().filter(|gtid| head.executed.domains.has(*gtid)));
+    let mut dump = Dump::open_gtids(server, gtids, true)?;
+    // It lists what came before each file, and what it has skipped whenever it reaches one of those GTIDs.
+    while dump.at.file.is_empty() || (!awaited.is_empty() && dump.at < head.file) {
+        let Some(event) = dump.next_unless_refused()? else { return Ok(None) };
+        let Some(listed) = event.previous_gtids()? else { continue };
+        let earlier = listed.domains.iter().filter(|gtid| awaited.iter().any(|last| last.domain == gtid.domain));
+        earlier.for_each(|gtid| found.domains.add(gtid));
+        awaited.retain(|last| !found.domains.has(*last));
+    }
+    gtids.domains.last_of_each().for_each(|last| found.domains.add(last));
+    Ok(Some(found))
 }
 
 /// An offset inside a transaction stands for that transaction's start, so none of its rows is lost.
@@ -83,13 +101,14 @@ pub fn to_time(
     time: jiff::Timestamp,
 ) -> Result<Option<Position>, Problem> {
     let micros = u64::try_from(time.as_microsecond()).unwrap_or(0);
+    // Where only the second is known, all of it counts.
+    let is_late = |Opening { committed_micros: at, .. }: &Opening| *at >= micros || *at == micros - micros % 1_000_000;
     for (first, end) in file_ends.iter().enumerate().rev() {
         // The creation time is cut to the second, so an equal one proves nothing.
         if i64::from(created(server, &end.file)?) < time.as_second() || end.file_number() == 1 {
             let mut found = None;
             for end in &file_ends[first..] {
-                let (position, has_stopped) =
-                    scan(server, end, |_, opening| opening.committed_micros >= micros, |_| true)?;
+                let (position, has_stopped) = scan(server, end, |_, opening| is_late(opening), |_| true)?;
                 found = Some(position);
                 if has_stopped {
                     break;
@@ -116,8 +135,8 @@ fn scan(
     let mut gtids = None;
     while before < *file_end {
         let event = dump.next_event()?;
-        if event.kind == kind::PREVIOUS_GTIDS && server.uses_gtids {
-            gtids = Some(event.previous_gtids()?);
+        if let Some(previous) = event.previous_gtids()?.filter(|_| server.uses_gtids) {
+            gtids = Some(previous);
             found.gtids.clone_from(&gtids);
         }
         if let Some(opening) = event.opening()? {

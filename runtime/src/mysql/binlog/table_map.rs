@@ -6,8 +6,8 @@ use super::{Bytes, Malformed, bit, decimal};
 use crate::{
     model::{Column, ColumnKind, Definition, Encoding, Schema, TableName, as_catalog_shows},
     mysql::{
-        charset::Charsets,
-        dialect::{self, Version},
+        charset::{CharsetName, Charsets},
+        dialect::{self, MapStyle},
     },
 };
 
@@ -19,31 +19,12 @@ pub struct RawMap {
     pub table: TableName,
     /// From the names on.
     pub body: Vec<u8>,
+    pub style: MapStyle,
 }
 
 impl RawMap {
-    pub(super) fn read(logged: &[u8], writer: Version) -> Result<Self, Malformed> {
-        let mut map = Self { body: logged.to_vec(), table: read_name(&mut Bytes(logged))? };
-        if !dialect::years_have_signs(writer) {
-            map.restate_signs();
-        }
-        Ok(map)
-    }
-
-    /// Appends an early server's list of signs in today's form, which then overrides it.
-    fn restate_signs(&mut self) {
-        // One that can't be read stops its table, if that is captured.
-        let Ok(map) = TableMap::parse(self) else { return };
-        let listed: Vec<_> = map.columns.iter().filter(|column| column.storage.has_sign()).collect();
-        let mut logged = listed.iter().map(|column| column.unsigned);
-        let mut signs = vec![0; listed.len().div_ceil(8)];
-        for (index, column) in listed.iter().enumerate() {
-            if column.storage == Storage::Year || logged.next() == Some(true) {
-                signs[index / 8] |= 0x80 >> (index % 8);
-            }
-        }
-        // 252 opens a length of two bytes.
-        self.body.extend([SIGNS, 252].into_iter().chain((signs.len() as u16).to_le_bytes()).chain(signs));
+    pub(super) fn read(logged: &[u8], style: MapStyle) -> Result<Self, Malformed> {
+        Ok(Self { body: logged.to_vec(), table: read_name(&mut Bytes(logged))?, style })
     }
 }
 
@@ -55,23 +36,59 @@ fn read_name(body: &mut Bytes<'_>) -> Result<TableName, Malformed> {
 /// How a value is laid out in a row image. `Chars` is CHAR, VARCHAR and their binary twins.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Storage {
-    Integer { bytes: u8 },
+    Integer {
+        bytes: u8,
+    },
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Year,
-    Bit { bits: u8 },
+    Bit {
+        bits: u8,
+    },
     Date,
-    DateTime { digits: u8 },
-    Timestamp { digits: u8 },
-    Time { digits: u8 },
-    Enum { bytes: u8 },
-    Set { bytes: u8 },
-    Chars { max_bytes: u16, padded: bool },
-    Blob { length_bytes: u8 },
-    Json { length_bytes: u8 },
-    Geometry { length_bytes: u8 },
-    Vector { length_bytes: u8 },
+    DateTime {
+        digits: u8,
+    },
+    Timestamp {
+        digits: u8,
+    },
+    Time {
+        digits: u8,
+    },
+    /// The forms from before MySQL 5.6.4, which have no fractions.
+    OldDateTime,
+    OldTimestamp,
+    OldTime,
+    Enum {
+        bytes: u8,
+    },
+    Set {
+        bytes: u8,
+    },
+    Chars {
+        max_bytes: u16,
+        padded: bool,
+    },
+    Blob {
+        length_bytes: u8,
+    },
+    Json {
+        length_bytes: u8,
+    },
+    Geometry {
+        length_bytes: u8,
+    },
+    Vector {
+        length_bytes: u8,
+    },
+    /// MariaDB's COMPRESSED columns, which can be stepped over but not read.
+    Compressed {
+        length_bytes: u8,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,6 +117,11 @@ impl Storage {
             17 => Self::Timestamp { digits: within(6)? },
             18 => Self::DateTime { digits: within(6)? },
             19 => Self::Time { digits: within(6)? },
+            7 => Self::OldTimestamp,
+            12 => Self::OldDateTime,
+            11 => Self::OldTime,
+            140 => Self::Compressed { length_bytes: within(4)? },
+            141 => Self::Compressed { length_bytes: if metadata.number(2)? > 255 { 2 } else { 1 } },
             15 => Self::Chars { max_bytes: metadata.number(2)? as u16, padded: false },
             254 => match metadata.byte()? {
                 247 => Self::Enum { bytes: metadata.byte()?.min(8) },
@@ -120,12 +142,12 @@ impl Storage {
     pub fn width(self) -> Width {
         match self {
             Self::Integer { bytes } | Self::Enum { bytes } | Self::Set { bytes } => Width::Fixed(bytes),
-            Self::Float => Width::Fixed(4),
-            Self::Double => Width::Fixed(8),
+            Self::Float | Self::OldTimestamp => Width::Fixed(4),
+            Self::Double | Self::OldDateTime => Width::Fixed(8),
             Self::Decimal { precision, scale } => Width::Fixed(decimal::size(precision, scale)),
             Self::Year => Width::Fixed(1),
             Self::Bit { bits } => Width::Fixed(bits.div_ceil(8)),
-            Self::Date => Width::Fixed(3),
+            Self::Date | Self::OldTime => Width::Fixed(3),
             Self::DateTime { digits } => Width::Fixed(5 + digits.div_ceil(2)),
             Self::Timestamp { digits } => Width::Fixed(4 + digits.div_ceil(2)),
             Self::Time { digits } => Width::Fixed(3 + digits.div_ceil(2)),
@@ -133,16 +155,24 @@ impl Storage {
             Self::Blob { length_bytes }
             | Self::Json { length_bytes }
             | Self::Geometry { length_bytes }
+            | Self::Compressed { length_bytes }
             | Self::Vector { length_bytes } => Width::Counted(length_bytes),
         }
     }
 
-    fn has_sign(self) -> bool {
-        matches!(self, Self::Integer { .. } | Self::Float | Self::Double | Self::Decimal { .. } | Self::Year)
+    fn has_sign(self, style: MapStyle) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Float | Self::Double | Self::Decimal { .. })
+            || (self == Self::Year && !style.years_lack_signs)
     }
 
-    fn has_charset(self) -> bool {
-        matches!(self, Self::Chars { .. } | Self::Blob { .. } | Self::Vector { .. })
+    fn has_charset(self, style: MapStyle) -> bool {
+        matches!(self, Self::Chars { .. } | Self::Blob { .. } | Self::Vector { .. } | Self::Compressed { .. })
+            || (matches!(self, Self::Geometry { .. }) && style.geometries_have_charsets)
+    }
+
+    /// Whether MariaDB keeps a UUID or an address so.
+    fn may_be_packed_text(self) -> bool {
+        matches!(self, Self::Chars { max_bytes: 4 | 16, padded: true })
     }
 
     fn has_labels(self) -> bool {
@@ -155,7 +185,8 @@ pub struct MappedColumn {
     pub storage: Storage,
     pub width: Width,
     pub nullable: bool,
-    pub unsigned: bool,
+    /// MySQL 5.7 logs neither of these, and by default nor does MariaDB.
+    pub unsigned: Option<bool>,
     pub collation: Option<u64>,
     /// These need full row metadata. Labels are in the column's character set.
     pub name: Option<String>,
@@ -163,12 +194,28 @@ pub struct MappedColumn {
 }
 
 impl MappedColumn {
-    /// The column by the map, with `known` giving the name and labels that a minimal map lacks.
+    /// Whether it may be other than it looks, on a server that disguises columns.
+    fn is_ambiguous(&self, charsets: &Charsets) -> bool {
+        let is_binary = self.collation.and_then(|id| charsets.of_collation(id)).is_none_or(is_binary);
+        (self.storage.may_be_packed_text() && is_binary)
+            || matches!(self.storage, Storage::OldDateTime | Storage::OldTimestamp | Storage::OldTime)
+            || self.name.as_deref().is_some_and(dialect::is_hidden_column)
+    }
+
+    /// The column by the map, with `known` giving the name, sign, character set and labels that the map may lack.
     fn describe(&self, charsets: &Charsets, known: Option<(&Column, &Encoding)>) -> Option<(Column, Encoding)> {
-        let charset = self.collation.and_then(|id| charsets.of_collation(id));
+        let name = self.name.clone().or_else(|| Some(known?.0.name.clone()))?;
+        let known_charset = || charsets.named(known?.1.charset.as_deref().unwrap_or("binary"));
+        // The catalog gives packed text a character set of its own, which is none of the server's.
+        if let Some((column, encoding)) =
+            known.filter(|_| self.storage.may_be_packed_text() && known_charset().is_none())
+        {
+            let column = Column { name, kind: column.kind.clone(), nullable: self.nullable };
+            return self.is_ambiguous(charsets).then(|| (column, encoding.clone()));
+        }
+        let charset = self.collation.map_or_else(known_charset, |id| charsets.of_collation(id));
         let text = |max_bytes: u64, per_char: u8| {
-            let is_binary = charset?.name == "binary";
-            Some(if is_binary {
+            Some(if is_binary(charset?) {
                 ColumnKind::Binary { max_bytes }
             } else {
                 ColumnKind::Text { max_chars: max_bytes / u64::from(per_char) }
@@ -184,7 +231,10 @@ impl MappedColumn {
             }
         };
         let kind = match self.storage {
-            Storage::Integer { bytes } => ColumnKind::Integer { bytes, unsigned: self.unsigned },
+            Storage::Integer { bytes } => {
+                let unsigned = self.unsigned.unwrap_or_else(|| known.is_some_and(|(column, _)| is_unsigned(column)));
+                ColumnKind::Integer { bytes, unsigned }
+            }
             Storage::Float => ColumnKind::Float,
             Storage::Double => ColumnKind::Double,
             Storage::Decimal { precision, scale } => ColumnKind::Decimal { precision, scale },
@@ -194,6 +244,10 @@ impl MappedColumn {
             Storage::DateTime { digits } => ColumnKind::DateTime { digits },
             Storage::Timestamp { digits } => ColumnKind::Timestamp { digits },
             Storage::Time { digits } => ColumnKind::Time { digits },
+            Storage::OldDateTime => ColumnKind::DateTime { digits: 0 },
+            Storage::OldTimestamp => ColumnKind::Timestamp { digits: 0 },
+            Storage::OldTime => ColumnKind::Time { digits: 0 },
+            Storage::Compressed { .. } => return None,
             Storage::Enum { .. } => ColumnKind::Enum { labels: labels()? },
             Storage::Set { .. } => ColumnKind::Set { labels: labels()? },
             Storage::Chars { max_bytes, .. } => text(max_bytes.into(), charset?.max_bytes.max(1))?,
@@ -208,14 +262,22 @@ impl MappedColumn {
             }
             _ => None,
         };
-        let name = self.name.clone().or_else(|| Some(known?.0.name.clone()))?;
         let padded = matches!(self.storage, Storage::Chars { padded: true, .. });
         Some((Column { name, kind, nullable: self.nullable }, Encoding { charset, padded }))
     }
 }
 
+fn is_binary(charset: &CharsetName) -> bool {
+    charset.name == "binary"
+}
+
+pub(super) fn is_unsigned(column: &Column) -> bool {
+    matches!(column.kind, ColumnKind::Integer { unsigned: true, .. })
+}
+
 #[derive(Debug)]
 pub struct TableMap {
+    pub style: MapStyle,
     pub columns: Vec<MappedColumn>,
     pub primary_key: Vec<usize>,
 }
@@ -230,9 +292,9 @@ impl TableMap {
         let columns = codes.iter().enumerate().map(|(index, code)| {
             let (storage, nullable) = (Storage::read(*code, &mut metadata)?, bit(nullable, index));
             let width = storage.width();
-            Ok(MappedColumn { storage, width, nullable, unsigned: false, collation: None, name: None, labels: None })
+            Ok(MappedColumn { storage, width, nullable, unsigned: None, collation: None, name: None, labels: None })
         });
-        let mut map = Self { columns: columns.collect::<Result<_, _>>()?, primary_key: Vec::new() };
+        let mut map = Self { style: raw.style, columns: columns.collect::<Result<_, _>>()?, primary_key: Vec::new() };
         while !body.is_empty() {
             map.read_optional(body.byte()?, Bytes(body.packed_bytes()?))?;
         }
@@ -247,6 +309,9 @@ impl TableMap {
 
     /// The definition that the map spells out, if the server logs full row metadata. An empty `key` means the primary.
     pub fn definition(&self, charsets: &Charsets, key: &[String]) -> Option<Definition> {
+        if self.style.disguises_columns && self.columns.iter().any(|column| column.is_ambiguous(charsets)) {
+            return None;
+        }
         let columns = self.columns.iter().map(|column| column.describe(charsets, None));
         let (columns, encodings): (Vec<_>, _) = columns.collect::<Option<_>>()?;
         let position = |name: &String| columns.iter().position(|column: &Column| same_column(&column.name, name));
@@ -267,19 +332,19 @@ impl TableMap {
 
     /// Each field lists only the columns that it applies to. A field that is not known here is not needed either.
     fn read_optional(&mut self, field: u8, mut value: Bytes<'_>) -> Result<(), Malformed> {
-        let applies: fn(Storage) -> bool = match field {
-            SIGNS => Storage::has_sign,
-            2 | 3 => Storage::has_charset,
-            5 => |storage| matches!(storage, Storage::Set { .. }),
-            6 => |storage| matches!(storage, Storage::Enum { .. }),
-            10 | 11 => Storage::has_labels,
-            _ => |_| true,
+        let applies = |storage: Storage| match field {
+            SIGNS => storage.has_sign(self.style),
+            2 | 3 => storage.has_charset(self.style),
+            5 => matches!(storage, Storage::Set { .. }),
+            6 => matches!(storage, Storage::Enum { .. }),
+            10 | 11 => storage.has_labels(),
+            _ => true,
         };
         let mut columns: Vec<_> = self.columns.iter_mut().filter(|column| applies(column.storage)).collect();
         match field {
             SIGNS => {
                 for (index, column) in columns.into_iter().enumerate() {
-                    column.unsigned = value.0.get(index / 8).is_some_and(|byte| byte & 0x80 >> (index % 8) != 0);
+                    column.unsigned = value.0.get(index / 8).map(|byte| byte & 0x80 >> (index % 8) != 0);
                 }
             }
             2 | 10 => {

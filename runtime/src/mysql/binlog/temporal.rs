@@ -31,6 +31,18 @@ pub fn timestamp(stored: &[u8]) -> (Date, Clock) {
     }
 }
 
+/// From the decimal digits YYYYMMDDhhmmss.
+pub fn old_date_time(stored: &[u8]) -> (Date, Clock) {
+    let (day, clock) = ((little_endian(stored) / 1_000_000) as u32, little_endian(stored) % 1_000_000);
+    (Date { year: day / 10_000 % 10_000, month: day / 100 % 100, day: day % 100 }, old_clock(clock))
+}
+
+/// From the decimal digits hhmmss.
+pub fn old_clock(digits: u64) -> Clock {
+    let digits = digits as u32;
+    Clock { hours: digits / 10_000, minutes: digits / 100 % 100, seconds: digits % 100, micros: 0 }
+}
+
 /// From MySQL's in-memory form, which JSON stores too: 24 bits of microseconds below the other fields.
 pub fn unpack_date_time(packed: u64) -> (Date, Clock) {
     let (months, whole) = ((packed >> 46) as u32, packed >> 24);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use syncline_crds::report::{Problem, Reason};
 
-use super::{BinlogEvent, Dump, Held, Malformed, Opening, Query, RowsEvent, TableMaps, kind};
+use super::{BinlogEvent, Dump, Held, Malformed, Opening, Query, RowsEvent, TableMaps, first_statement_micros, kind};
 use crate::{
     model::{FilePosition, Position, SessionSettings, Undecided},
     mysql::{
@@ -57,6 +57,8 @@ pub enum Item {
 }
 
 struct OpenTransaction {
+    /// Until its time is known, and `Begin` has been given.
+    opening: Option<Opening>,
     start: FilePosition,
     /// It had a BEGIN, so it lasts until a terminator rather than for one statement.
     is_explicit: bool,
@@ -88,12 +90,7 @@ pub fn follow(
         let event = dump.next_event()?;
         open = match (open, event.opening()?) {
             (Some(_), Some(_)) => return Err(Malformed("a transaction begins before the last one has ended").into()),
-            (None, Some(opening)) => {
-                let start = dump.last_start();
-                (assembler.give)(Item::Begin { opening, start: start.clone() })?;
-                let (databases, doubted) = (BTreeSet::new(), SessionSettings::ALL);
-                Some(OpenTransaction { start, is_explicit: false, xa: None, databases, doubted })
-            }
+            (None, Some(opening)) => Some(assembler.begin(opening, &event, dump.last_start())?),
             (Some(open), None) => assembler.within(open, event, &dump.at)?,
             (None, None) => {
                 assembler.between(&event, &dump)?;
@@ -104,6 +101,28 @@ pub fn follow(
 }
 
 impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
+    fn begin(
+        &mut self,
+        opening: Opening,
+        event: &BinlogEvent,
+        start: FilePosition,
+    ) -> Result<OpenTransaction, Problem> {
+        let (is_explicit, is_xa) = event.domain_opening()?.map_or((false, false), |own| (own.is_explicit, own.is_xa));
+        let xa = is_xa.then(|| (String::new(), Held::new(self.server, start.clone())));
+        let mut opening = Some(opening);
+        if let Some(opening) = opening.take_if(|opening| opening.original_micros > 0) {
+            (self.give)(Item::Begin { opening, start: start.clone() })?;
+        }
+        Ok(OpenTransaction {
+            opening,
+            start,
+            is_explicit,
+            xa,
+            databases: BTreeSet::new(),
+            doubted: SessionSettings::ALL,
+        })
+    }
+
     fn between(&mut self, event: &BinlogEvent, dump: &Dump) -> Result<(), Problem> {
         match event.kind {
             kind::INCIDENT => self.unlogged(None, "MySQL could not log some changes")?,
@@ -120,6 +139,12 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
         event: BinlogEvent,
         end: &FilePosition,
     ) -> Result<Option<OpenTransaction>, Problem> {
+        if open.opening.is_some()
+            && let Some(original_micros) = first_statement_micros(&event)?
+            && let Some(opening) = open.opening.take()
+        {
+            (self.give)(Item::Begin { opening: Opening { original_micros, ..opening }, start: open.start.clone() })?;
+        }
         let ends = match event.kind {
             kind::XID => true,
             kind::QUERY | kind::EXECUTE_LOAD_QUERY => {
@@ -181,7 +206,11 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
             return self.decide(xid, true).map(|()| true);
         } else if let Some(xid) = query.after("XA ROLLBACK ") {
             return self.decide(xid, false).map(|()| true);
-        } else if query.text.starts_with(b"XA END ") || query.text.starts_with(b"SAVEPOINT ") {
+        } else if let Some(xid) = query.after("XA END ") {
+            // MariaDB logs no XA START.
+            open.xa.iter_mut().for_each(|(name, _)| name.clone_from(&xid));
+            return Ok(false);
+        } else if query.text.starts_with(b"SAVEPOINT ") {
             return Ok(false);
         } else if !open.is_explicit || query.text.starts_with(b"CREATE ") || query.text.starts_with(b"DROP ") {
             (self.give)(Item::Ddl { effects: query.effects(self.server)?, end: end.clone() })?;
@@ -236,7 +265,7 @@ impl<F: FnMut(Item) -> Result<(), Problem>> Assembler<'_, F> {
 const STATEMENTS: &str = "a session logged a statement in place of its rows (binlog_format is not ROW there)";
 
 fn check_without_effect(event: &BinlogEvent) -> Result<(), Problem> {
-    if event.kind == kind::HEARTBEAT || kind::WITHOUT_EFFECT.contains(&event.kind) || event.flags & IGNORABLE != 0 {
+    if event.is_note() || event.flags & IGNORABLE != 0 {
         return Ok(());
     }
     let message =

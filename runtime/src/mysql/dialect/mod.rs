@@ -1,6 +1,7 @@
 //! All that differs between MySQL and MariaDB, and between their versions. No other folder looks at a version.
 
 mod catalog;
+mod events;
 mod replication;
 mod session;
 
@@ -8,7 +9,7 @@ use std::fmt;
 
 use syncline_crds::report::{Problem, Reason};
 
-pub use self::{catalog::*, replication::*, session::*};
+pub use self::{catalog::*, events::*, replication::*, session::*};
 
 pub type Version = [u32; 3];
 
@@ -67,7 +68,7 @@ impl fmt::Display for Dialect {
 }
 
 /// From text like `8.0.36-28`. A part that is missing is 0.
-pub fn version_number(version: &str) -> Version {
+fn version_number(version: &str) -> Version {
     let mut parts = version.split(|c: char| !c.is_ascii_digit());
     [(); 3].map(|()| parts.next().and_then(|part| part.parse().ok()).unwrap_or(0))
 }

@@ -58,7 +58,8 @@ impl Reading<'_> {
         if range.through.is_none() {
             split.estimated_rows = estimated_rows(self.connection, &selector.table)?;
             // A replica that is behind would name too early a last key.
-            self.passed.map_or(Ok(()), |passed| visibility::await_gtids(self.connection, passed))?;
+            self.passed
+                .map_or(Ok(()), |passed| visibility::await_gtids(self.server.dialect, self.connection, passed))?;
             range.through = self.last_key()?;
             if range.through.is_none() {
                 return Ok(split);
@@ -109,8 +110,15 @@ impl Reading<'_> {
         await_locks: impl FnOnce(&mut Conn) -> Result<(), ReadFailure>,
     ) -> Result<(), ReadFailure> {
         match self.passed {
-            Some(passed) => visibility::await_gtids(self.connection, passed),
-            None if self.server.only_applies => visibility::await_applier(self.connection),
+            Some(passed) => {
+                visibility::await_gtids(self.server.dialect, self.connection, passed)?;
+                if self.server.dialect.may_hide_commits(self.connection)? {
+                    await_locks(self.connection)
+                } else {
+                    Ok(())
+                }
+            }
+            None if self.server.only_applies => visibility::await_applier(self.server.dialect, self.connection),
             None => await_locks(self.connection),
         }
     }
@@ -155,11 +163,12 @@ impl Reading<'_> {
     /// Whether a SELECT now sees these transactions or, without GTIDs, all that is logged of these rows.
     pub fn is_visible(&mut self, keys: &[String], passed: Option<&GtidSet>) -> Result<bool, ReadFailure> {
         if let Some(passed) = passed.filter(|_| self.server.uses_gtids) {
-            let query = format!("SELECT GTID_SUBSET('{passed}', @@gtid_executed)");
-            return Ok(self.connection.query_first(query)? == Some(true));
-        }
-        if self.server.only_applies {
-            return visibility::await_applier(self.connection).map(|()| true);
+            let is_seen = self.server.dialect.await_gtids(self.connection, passed, 0)?;
+            if !is_seen || !self.server.dialect.may_hide_commits(self.connection)? {
+                return Ok(is_seen);
+            }
+        } else if self.server.only_applies {
+            return visibility::await_applier(self.server.dialect, self.connection).map(|()| true);
         }
         self.settle_session()?;
         visibility::are_unlocked(self.connection, self.selector, &self.selector.among(keys))

@@ -18,12 +18,14 @@ use super::{
 };
 use crate::{
     model::GtidSet,
-    mysql::{connect::error_code, dialect, replica},
+    mysql::{connect::error_code, dialect::Dialect, replica},
 };
 
 const ROW_IS_LOCKED: u16 = 3572;
 /// Before 8.0.22, FOR SHARE takes a privilege to write or lock the table.
 const DENIED: u16 = 1142;
+/// MySQL 5.7 and MariaDB have no FOR SHARE.
+const NOT_UNDERSTOOD: u16 = 1064;
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 const ROWS_PER_LOOK: usize = 500;
@@ -32,25 +34,28 @@ const ROWS_PER_LOOK: usize = 500;
 /// committed version if it has one.
 type Changing = HashMap<String, Option<u64>>;
 
-pub fn await_gtids(connection: &mut Conn, passed: &GtidSet) -> Result<(), ReadFailure> {
-    let timed_out: Option<bool> =
-        connection.query_first(format!("SELECT WAIT_FOR_EXECUTED_GTID_SET('{passed}', 2)"))?;
-    if timed_out == Some(false) { Ok(()) } else { Err(ReadFailure::Busy) }
+pub fn await_gtids(dialect: Dialect, connection: &mut Conn, passed: &GtidSet) -> Result<(), ReadFailure> {
+    let is_seen = dialect.await_gtids(connection, passed, LONGEST_WAIT.as_secs() as u8)?;
+    if is_seen { Ok(()) } else { Err(ReadFailure::Busy) }
+}
+
+fn cannot_lock(error: &mysql::Error) -> bool {
+    matches!(error_code(error), Some(DENIED | NOT_UNDERSTOOD))
 }
 
 pub fn are_unlocked(connection: &mut Conn, selector: &Selector, condition: &str) -> Result<bool, ReadFailure> {
     match run(connection, &format!("{} FOR SHARE NOWAIT", selector.rows(condition))) {
-        Err(error) if error_code(&error) == Some(DENIED) => Ok(changing(connection, selector, condition)?.is_empty()),
+        Err(error) if cannot_lock(&error) => Ok(changing(connection, selector, condition)?.is_empty()),
         Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => Ok(false),
         result => Ok(result.map(|()| true)?),
     }
 }
 
 /// A row lock could hold up a replica's applier. All that the replica has logged is among what it has received.
-pub fn await_applier(connection: &mut Conn) -> Result<(), ReadFailure> {
-    for replica::Channel { name, received: (file, offset), .. } in replica::channels(connection)? {
+pub fn await_applier(dialect: Dialect, connection: &mut Conn) -> Result<(), ReadFailure> {
+    for replica::Channel { name, received: (file, offset), .. } in replica::channels(dialect, connection)? {
         // NULL means that the applier is stopped, and so has no commit under way.
-        let query = format!("SELECT {}(?, ?, 2, ?) <=> -1", dialect::position_wait(connection));
+        let query = format!("SELECT {}(?, ?, 2, ?) <=> -1", dialect.position_wait());
         if connection.exec_first(query, (file, offset, name))? == Some(true) {
             return Err(ReadFailure::Busy);
         }
@@ -65,7 +70,7 @@ pub fn await_row_locks(connection: &mut Conn, selector: &Selector, condition: &s
     let rows = selector.bounds_through_rows(condition);
     match run(connection, &format!("{rows} FOR SHARE NOWAIT")) {
         Err(error) if error_code(&error) == Some(ROW_IS_LOCKED) => {}
-        Err(error) if error_code(&error) == Some(DENIED) => return await_changes(connection, selector, condition),
+        Err(error) if cannot_lock(&error) => return await_changes(connection, selector, condition),
         result => return Ok(result?),
     }
     // A commit under way has its inserts in the first list and its deletes in the second.
@@ -81,7 +86,7 @@ pub fn await_row_locks(connection: &mut Conn, selector: &Selector, condition: &s
     Ok(())
 }
 
-/// With no right to take a lock, the sign of such a commit is a row that reads otherwise in a dirty read.
+/// With no way to try for a lock, the sign of such a commit is a row that reads otherwise in a dirty read.
 ///
 /// One transaction at a time can change a row. So the one that did has ended once the two reads agree, or once the
 /// committed version is another.
