@@ -1,5 +1,7 @@
 //! What a source must be and allow: its version, settings, privileges and TLS.
 
+mod least_privilege;
+
 use std::fs;
 
 use anyhow::Result;
@@ -12,13 +14,24 @@ const TABLE: &str = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (
 
 /// The SQL statements in a message.
 fn fixes(output: &str) -> Vec<&str> {
-    output.lines().filter_map(|line| Some(&line[line.find("GRANT ").or(line.find("SET PERSIST "))?..])).collect()
+    output
+        .lines()
+        .filter_map(|line| {
+            Some(&line[["GRANT ", "SET PERSIST ", "SET GLOBAL "].iter().find_map(|start| line.find(start))?..])
+        })
+        .collect()
 }
 
 #[test]
 fn check_names_each_missing_setting_and_privilege_with_a_statement_that_fixes_it() -> Result<()> {
+    mend_as_check_says("8.4", 6, "SET PERSIST")?;
+    mend_as_check_says("5.7", 6, "SET GLOBAL")?;
+    mend_as_check_says("mariadb", 7, "SET GLOBAL")
+}
+
+fn mend_as_check_says(flavour: &str, faults: usize, setter: &str) -> Result<()> {
     let server =
-        MySql::start(MySqlOptions::from_env()?.flag("--binlog-format=MIXED").flag("--binlog-row-image=MINIMAL"))?;
+        MySql::start(MySqlOptions::flavour(flavour)?.flag("--binlog-format=MIXED").flag("--binlog-row-image=MINIMAL"))?;
     let database = server.database()?;
     database.execute(&format!(
         "CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
@@ -28,9 +41,9 @@ fn check_names_each_missing_setting_and_privilege_with_a_statement_that_fixes_it
     let manifest =
         Manifest::new(&database, Kafka::shared()?).table("t").table("child").set("/spec/sources/0/mysql/user", "it's");
     let checked = Syncline::check(&manifest)?;
-    assert_eq!((checked.code, fixes(&checked.output).len()), (Some(1), 6), "{}", checked.output);
+    assert_eq!((checked.code, fixes(&checked.output).len()), (Some(1), faults), "{}", checked.output);
     let capture = Capture::start(&database, manifest.clone())?;
-    assert!(capture.wait_for_problem("SourceSetting")?.contains("SET PERSIST binlog_format = 'ROW';"));
+    assert!(capture.wait_for_problem("SourceSetting")?.contains(&format!("{setter} binlog_format = 'ROW';")));
 
     fixes(&checked.output).into_iter().try_for_each(|fix| server.execute(fix))?;
     let checked = Syncline::check(&manifest)?;
@@ -42,7 +55,7 @@ fn check_names_each_missing_setting_and_privilege_with_a_statement_that_fixes_it
 
 #[test]
 fn a_stock_server_of_each_series_needs_no_setting_changed() -> Result<()> {
-    for flavour in ["8.0.19-stock", "8.0-stock", "9-stock"] {
+    for flavour in ["5.7-stock", "8.0.19-stock", "8.0-stock", "9-stock", "mariadb-stock"] {
         let server = MySql::start(MySqlOptions::flavour(flavour)?)?;
         let database = server.database()?;
         let writer = Orders::create(database.clone(), 2000)?.keep_writing()?;
@@ -109,19 +122,6 @@ fn a_retention_that_cannot_be_read_is_unknown_and_not_for_ever() -> Result<()> {
     capture
         .wait_for("the retention", |report| report.binlog_seconds_left.is_some_and(|left| left <= 5 * 3600))
         .map(drop)
-}
-
-#[test]
-fn mariadb_and_old_mysql_are_refused_by_name() -> Result<()> {
-    for (flavour, name) in [("mariadb", "is MariaDB 1"), ("5.7", "is MySQL 5.7")] {
-        let (primary, replica) = MySql::start_pair(MySqlOptions::flavour(flavour)?)?;
-        let database = primary.database()?;
-        replica.catch_up_with(&primary)?;
-        let manifest = Capture::manifest(&database)?;
-        Syncline::check_refuses(&manifest, &[name])?;
-        assert!(Capture::start(&database, manifest)?.wait_for_problem("UnsupportedServer")?.contains(name));
-    }
-    Ok(())
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub fn run(options: &Options) -> Result<()> {
         return show(Runner::in_cluster);
     }
     say("Installing MySQL, Kafka and OpenSearch, and building Syncline (slow only the first time)");
-    install::mysql(MySqlOptions::from_env()?.version)?;
+    MySqlOptions::from_env()?.install()?;
     install::java()?;
     install::kafka()?;
     install::opensearch()?;

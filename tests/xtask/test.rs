@@ -22,7 +22,7 @@ use crate::{
     simulate,
 };
 
-const OTHER_FLAVOURS: [&str; 4] = ["8.0", "9", "8.4-stock", "8.0-stock"];
+const OTHER_FLAVOURS: [&str; 6] = ["8.0", "9", "8.4-stock", "8.0-stock", "5.7-stock", "mariadb"];
 /// The e2e modules whose outcome depends on MySQL's version and configuration.
 const FLAVOURED_MODULES: [&str; 2] = ["values::", "ddl::"];
 /// The tests mostly wait, so even two cores keep this many busy.
@@ -47,11 +47,11 @@ pub fn run(full: bool) -> Result<()> {
     step("One short fault run", || cargo::run(&mut tests("run --quiet --bin xtask -- chaos --seed 1 --faults 8")))?;
     if full {
         for flavour in OTHER_FLAVOURS {
-            step(&format!("Values and schema changes on MySQL {flavour}"), || {
+            step(&format!("Values and schema changes on server {flavour}"), || {
                 cargo::run(
                     tests("test --test e2e --")
                         .args(FLAVOURED_MODULES)
-                        .args(["--skip", "sinks::"])
+                        .args(["--skip", "sinks::", "--skip", "5_7_and_mariadb", "--skip", "values::mariadb::"])
                         .env(FLAVOUR_VARIABLE, flavour),
                 )
             })?;
@@ -60,6 +60,17 @@ pub fn run(full: bool) -> Result<()> {
             step(&format!("Conformance on the double of Doris {flavour}"), || {
                 cargo::run(tests("test --test e2e conformance::doris::").env(Doris::FLAVOUR_VARIABLE, flavour))
             })?;
+        }
+        for flavour in ["5.7", "5.7-stock"] {
+            let positions =
+                "test --test e2e -- positions::servers::starts_and_purges positions::servers::a_restored_backup";
+            step(&format!("Positions on server {flavour}"), || {
+                cargo::run(tests(positions).env(FLAVOUR_VARIABLE, flavour))
+            })?;
+        }
+        for server in ["5.7", "mariadb"] {
+            let chaos = format!("run --quiet --bin xtask -- chaos --seed 1 --server {server}");
+            step(&format!("A fault run on server {server}"), || cargo::run(&mut tests(&chaos)))?;
         }
         for sabotage in Sabotage::value_variants() {
             let options = simulate::Options { faults: 100_000, seed: 1, trace: None, sabotage: Some(*sabotage) };

@@ -30,8 +30,17 @@ pub fn fold(text: &[u8]) -> Option<u32> {
 /// A language's own collation may take two letters for one, such as `v` and `w`.
 pub fn can_fold(collation: &str) -> bool {
     let (charset, rules) = collation.split_once('_').unwrap_or_default();
-    let common =
-        ["bin", "general_ci", "unicode_ci", "unicode_520_ci", "0900_ai_ci", "0900_as_ci", "0900_as_cs", "0900_bin"];
+    let common = [
+        "bin",
+        "general_ci",
+        "unicode_ci",
+        "unicode_520_ci",
+        "0900_ai_ci",
+        "0900_as_ci",
+        "0900_as_cs",
+        "0900_bin",
+        "uca1400_ai_ci",
+    ];
     collation == "latin1_swedish_ci"
         || (["utf8mb4", "utf8mb3", "utf8", "ascii", "latin1"].contains(&charset) && common.contains(&rules))
 }

@@ -16,6 +16,19 @@ pub struct Definition {
     /// Absent when the definition comes from the binlog, which says too little to read the table by.
     pub index: Option<Index>,
     pub cascades: Vec<Cascade>,
+    /// Present if the binlog's rows have other columns too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub projection: Option<Projection>,
+}
+
+/// Which of a logged row's columns a definition has.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Projection {
+    /// In rising order, one for each of the schema's columns.
+    pub places: Vec<usize>,
+    /// The user may not read the others. Otherwise they are the server's own.
+    pub is_by_grant: bool,
 }
 
 /// What the catalog says of a table.
@@ -95,6 +108,11 @@ impl Definition {
         self.schema.key_columns().map(|column| column.name.clone()).collect()
     }
 
+    /// The table has more columns, which the user may not read.
+    pub fn is_partly_granted(&self) -> bool {
+        self.projection.as_ref().is_some_and(|projection| projection.is_by_grant)
+    }
+
     /// With only the key's columns and these.
     pub fn narrowed(&self, columns: &[usize]) -> Self {
         let kept: Vec<_> =
@@ -108,6 +126,7 @@ impl Definition {
             encodings: kept.iter().map(|old| self.encodings[*old].clone()).collect(),
             index,
             cascades: Vec::new(),
+            projection: None,
         }
     }
 
@@ -133,7 +152,13 @@ impl Definition {
                 (old.nullable && !new.nullable && fills_nulls).then(|| format!("column {} became NOT NULL", new.name))
             }
         };
-        (self.key_names() != next.key_names()).then(|| "the key changed".into()).or(self.columns().find_map(change))
+        let is_granted = |new: &&Column| self.is_partly_granted() && self.schema.position(&new.name).is_none();
+        let granted =
+            next.schema.columns.iter().find(is_granted).map(|new| format!("column {} may now be read", new.name));
+        (self.key_names() != next.key_names())
+            .then(|| "the key changed".into())
+            .or(self.columns().find_map(change))
+            .or(granted)
     }
 
     /// Whether keys, and ranges of them, mean under `next` what they do here.
@@ -202,6 +227,7 @@ mod tests {
             encodings: vec![Encoding::default(); 2],
             index: Some(Index { name: Some(format!("k{position}")), parts }),
             cascades: Vec::new(),
+            projection: None,
         }
     }
 

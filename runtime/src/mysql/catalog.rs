@@ -20,7 +20,9 @@ use super::{
     snapshot::{self, ReadFailure, Reading, Selector, virtual_columns},
     unindexed, written_tables,
 };
-use crate::model::{Cascade, Definition, Details, Encoding, Found, Index, IndexPart, Origin, Schema, TableName};
+use crate::model::{
+    Cascade, Definition, Details, Encoding, Found, Index, IndexPart, Origin, Projection, Schema, TableName,
+};
 
 pub struct Catalog {
     pub server: Arc<Server>,
@@ -57,11 +59,13 @@ impl Catalog {
         ask(&self.server.clone(), self.connection()?)
     }
 
-    fn of_type(&mut self, table_type: &str) -> Result<Vec<TableName>, Problem> {
-        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = ?";
+    /// `types` is an SQL list.
+    fn of_types(&mut self, types: &str) -> Result<Vec<TableName>, Problem> {
+        let query =
+            format!("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE IN ({types})");
         let case = self.server.name_case();
         self.ask(|connection| {
-            connection.exec_map(query, (table_type,), |(database, table)| TableName { database, table }.stored(case))
+            connection.query_map(query, |(database, table)| TableName { database, table }.stored(case))
         })
     }
 
@@ -95,13 +99,19 @@ impl Catalog {
 
     pub fn definition(&mut self, table: &TableName, key: &[String]) -> Result<Found, Problem> {
         let server = self.server.clone();
-        self.ask(|connection| match connection.query_drop(format!("SELECT * FROM {} LIMIT 0", table.quoted())) {
-            Ok(()) => read_definition(&server, connection, table, key),
-            Err(error) => match error_code(&error) {
-                Some(1049 | 1146) => Ok(Found::Missing),
-                Some(1044 | 1142 | 1143) => Ok(Found::Unreadable(denied(&server, table))),
-                _ => Err(error),
-            },
+        self.ask(|connection| {
+            // The second needs the right to read only one column.
+            for (columns, is_by_grant) in [("*", false), ("1", true)] {
+                match connection.query_drop(format!("SELECT {columns} FROM {} LIMIT 0", table.quoted())) {
+                    Ok(()) => return read_definition(&server, connection, table, key, is_by_grant),
+                    Err(error) => match error_code(&error) {
+                        Some(1049 | 1146) => return Ok(Found::Missing),
+                        Some(1044 | 1142 | 1143) => {}
+                        _ => return Err(error),
+                    },
+                }
+            }
+            Ok(Found::Unreadable(denied(&server, table)))
         })
     }
 
@@ -144,11 +154,11 @@ impl Definitions for Catalog {
     }
 
     fn tables(&mut self) -> Result<Vec<TableName>, Problem> {
-        self.of_type("BASE TABLE")
+        self.of_types("'BASE TABLE', 'SYSTEM VERSIONED'")
     }
 
     fn views(&mut self) -> Result<Vec<TableName>, Problem> {
-        self.of_type("VIEW")
+        self.of_types("'VIEW'")
     }
 
     fn columns_named(&mut self, names: Vec<String>) -> Result<Vec<(TableName, String)>, Problem> {
@@ -166,7 +176,7 @@ impl Definitions for Catalog {
 
     fn column_checksums(&mut self) -> Result<HashMap<TableName, u64>, Problem> {
         let query = "SELECT TABLE_SCHEMA, TABLE_NAME, SUM(CRC32(LOWER(COLUMN_NAME))) FROM information_schema.COLUMNS \
-                     GROUP BY TABLE_SCHEMA, TABLE_NAME";
+                     GROUP BY HEX(TABLE_SCHEMA), HEX(TABLE_NAME)";
         let case = self.server.name_case();
         let row = |(database, table, sum)| (TableName { database, table }.stored(case), sum);
         self.ask(|connection| connection.query_map(query, row)).map(HashMap::from_iter)
@@ -206,26 +216,44 @@ fn denied(server: &Server, table: &TableName) -> Problem {
     Problem::new(Reason::SourcePrivilege, message)
 }
 
-fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, key: &[String]) -> mysql::Result<Found> {
-    let columns = columns::read(connection, table)?;
-    let (described, encodings): (Vec<_>, _) = match columns.iter().map(|column| column.describe(table)).collect() {
-        Ok(both) => both,
-        Err(problem) => return Ok(Found::Unreadable(problem)),
-    };
+/// `is_by_grant` means that the user may not read all of the table.
+fn read_definition(
+    server: &Server,
+    connection: &mut Conn,
+    table: &TableName,
+    key: &[String],
+    is_by_grant: bool,
+) -> mysql::Result<Found> {
+    let mut columns = columns::read(connection, table)?;
+    columns.retain(|column| column.may_select || !is_by_grant);
+    if is_by_grant && columns.is_empty() {
+        return Ok(Found::Unreadable(denied(server, table)));
+    }
+    let table_type = "SELECT TABLE_TYPE FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?";
+    match connection.exec_first::<String, _, _>(table_type, (&table.database, &table.table))?.as_deref() {
+        // RENAME TABLE moves these too.
+        Some("VIEW" | "SEQUENCE") => return Ok(Found::Missing),
+        Some("SYSTEM VERSIONED") => return Ok(Found::Unreadable(system_versioned(table))),
+        _ => {}
+    }
+    let places = columns.iter().map(|column| column.place).collect();
+    let projection =
+        (is_by_grant || logs_own_columns(server, connection, table)?).then_some(Projection { places, is_by_grant });
+    let (described, encodings): (Vec<_>, _) =
+        match columns.iter().map(|column| column.describe(table, server.dialect)).collect() {
+            Ok(both) => both,
+            Err(problem) => return Ok(Found::Unreadable(problem)),
+        };
     let indexes = read_unique_indexes(server, connection, table, &columns)?;
     let Some(mut index) = choose_index(&indexes, &columns, key) else {
-        // RENAME TABLE also moves views.
-        let view =
-            "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND TABLE_TYPE = 'VIEW'";
-        let is_view = connection.exec_first::<u8, _, _>(view, (&table.database, &table.table))?.is_some();
-        if is_view {
-            return Ok(Found::Missing);
+        if is_by_grant {
+            return Ok(Found::Unreadable(key_denied(server, table)));
         }
         let (key, index) = match unindexed::choose_key(connection, table, &columns, &described, key)? {
             Ok(chosen) => chosen,
             Err(problem) => return Ok(Found::Unreadable(problem)),
         };
-        return define(server, connection, table, Schema { columns: described, key }, encodings, index);
+        return define(server, connection, table, Schema { columns: described, key }, encodings, index, projection);
     };
     // A primary key has no virtual column.
     if index.name.as_deref() != Some("PRIMARY") {
@@ -240,11 +268,16 @@ fn read_definition(server: &Server, connection: &mut Conn, table: &TableName, ke
             }
         }
     }
+    let mut parts = index.parts.iter().map(|part| &columns[part.column]);
+    if let Some(column) = parts.find(|column| server.dialect.misorders(&column.data_type, column.collation.as_deref()))
+    {
+        return Ok(Found::Unreadable(misordered_key(table, &column.name)));
+    }
     let key = match key {
         [] => index.parts.iter().map(|part| part.column).collect(),
         named => named.iter().filter_map(|name| columns::position(&columns, name)).collect(),
     };
-    define(server, connection, table, Schema { columns: described, key }, encodings, index)
+    define(server, connection, table, Schema { columns: described, key }, encodings, index, projection)
 }
 
 fn define(
@@ -254,15 +287,49 @@ fn define(
     schema: Schema,
     encodings: Vec<Encoding>,
     index: Index,
+    projection: Option<Projection>,
 ) -> mysql::Result<Found> {
     let cascades =
         if server.logs_cascades { Ok(Vec::new()) } else { foreign_keys::cascades(server, connection, table, &schema)? };
     Ok(cascades.map_or_else(Found::Unreadable, |mut cascades: Vec<Cascade>| {
         cascades.iter_mut().for_each(|cascade| cascade.parent = cascade.parent.stored(server.name_case()));
-        let mut definition = Definition { schema, encodings, index: Some(index), cascades };
+        let mut definition = Definition { schema, encodings, index: Some(index), cascades, projection };
         unindexed::limit_links(&mut definition);
         Found::Readable(definition)
     }))
+}
+
+fn logs_own_columns(server: &Server, connection: &mut Conn, table: &TableName) -> mysql::Result<bool> {
+    let query = format!(
+        "SELECT 1 FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND {}",
+        server.dialect.index_logs_a_column()
+    );
+    Ok(connection.exec_first::<u8, _, _>(query, (&table.database, &table.table))?.is_some())
+}
+
+fn key_denied(server: &Server, table: &TableName) -> Problem {
+    let message = format!(
+        "the MySQL user may read only some columns of table {table}, and they do not hold its key. Grant SELECT on the \
+         key's columns, or on all: {}",
+        server.grant("SELECT", &table.quoted())
+    );
+    Problem::new(Reason::SourcePrivilege, message)
+}
+
+fn system_versioned(table: &TableName) -> Problem {
+    let message = format!(
+        "table {table} is system-versioned, which is not supported, since its binlog mixes its history with its rows: \
+         exclude the table"
+    );
+    Problem::new(Reason::UnsupportedType, message)
+}
+
+fn misordered_key(table: &TableName, column: &str) -> Problem {
+    let message = format!(
+        "table {table} has the CHAR column {column} in its key, under a NO PAD collation. The server's index on it misses \
+         rows in a range, so a copy would too: make the column VARCHAR, or name another unique key in `key`"
+    );
+    Problem::new(Reason::NoUsableKey, message)
 }
 
 fn unstable_key(table: &TableName, column: &str) -> Problem {
@@ -281,8 +348,13 @@ fn read_unique_indexes(
     columns: &[CatalogColumn],
 ) -> mysql::Result<Vec<Index>> {
     let rows: Vec<(String, bool, Option<String>, bool)> = connection.exec(
-        format!("SELECT INDEX_NAME, {}, COLUMN_NAME, COLLATION <=> 'D' FROM information_schema.STATISTICS \
-         WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX", server.dialect.index_is_visible()),
+        format!(
+            "SELECT INDEX_NAME, {} AND NOT ({}), COLUMN_NAME, COLLATION <=> 'D' FROM information_schema.STATISTICS \
+         WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? AND NON_UNIQUE = 0 ORDER BY INDEX_NAME <> 'PRIMARY', INDEX_NAME, SEQ_IN_INDEX",
+            server.dialect.index_is_visible(),
+            // Such an index has no order.
+            server.dialect.index_logs_a_column(),
+        ),
         (&table.database, &table.table),
     )?;
     let part = |(_, _, name, descending): &(_, _, Option<String>, bool)| {

@@ -3,7 +3,10 @@
 //! MySQL's legacy character sets differ in places from the standards of the same names, and several follow none. So
 //! each one's table is read from the server, once, when a column first needs it.
 
-use super::dialect::{self, Dialect};
+use super::{
+    dialect::{self, Dialect},
+    packed_text::PackedText,
+};
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
 use mysql::{Conn, prelude::Queryable};
@@ -19,6 +22,7 @@ pub enum Charset {
     Utf16 { big_endian: bool },
     Utf32,
     Legacy(Arc<LegacyTable>),
+    Packed(PackedText),
 }
 
 #[derive(Debug)]
@@ -36,6 +40,12 @@ impl Charset {
         valid.map_or_else(|| self.convert(bytes), Cow::Borrowed)
     }
 
+    /// Like `decode`, for what a SELECT gives.
+    #[inline]
+    pub fn decode_selected<'a>(&self, bytes: &'a [u8]) -> Cow<'a, str> {
+        if let Self::Packed(_) = self { String::from_utf8_lossy(bytes) } else { self.decode(bytes) }
+    }
+
     fn convert<'a>(&self, bytes: &'a [u8]) -> Cow<'a, str> {
         match self {
             Self::Utf8 => String::from_utf8_lossy(bytes),
@@ -48,6 +58,7 @@ impl Charset {
                 let points = bytes.as_chunks().0.iter().copied().map(u32::from_be_bytes);
                 points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
             }
+            Self::Packed(kind) => kind.unpack(bytes).into(),
             Self::Legacy(table) => {
                 let (mut text, mut rest) = (String::with_capacity(bytes.len()), bytes);
                 while !rest.is_empty() {
@@ -170,7 +181,9 @@ impl Charsets {
             "utf16" | "ucs2" => Some(Charset::Utf16 { big_endian: true }),
             "utf16le" => Some(Charset::Utf16 { big_endian: false }),
             "utf32" => Some(Charset::Utf32),
-            _ => self.legacy.lock().get(name).cloned().map(Charset::Legacy),
+            _ => PackedText::named(name)
+                .map(Charset::Packed)
+                .or_else(|| self.legacy.lock().get(name).cloned().map(Charset::Legacy)),
         }
     }
 

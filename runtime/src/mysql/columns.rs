@@ -6,13 +6,19 @@ use syncline_crds::{
     same_column,
 };
 
-use super::dialect;
+use super::{
+    dialect::{self, Dialect},
+    packed_text::PackedText,
+};
 use crate::model::{Column, ColumnKind, Encoding, TableName, lower};
 
 #[derive(Default)]
 pub struct CatalogColumn {
     pub name: String,
     pub lower_name: String,
+    /// Among all the table's columns, of which the catalog lists only those on which the user has some privilege.
+    pub place: usize,
+    pub may_select: bool,
     /// Such as `decimal`, and `decimal(9,2) unsigned`.
     pub data_type: String,
     pub full_type: String,
@@ -35,7 +41,7 @@ pub struct CatalogColumn {
 pub fn read(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<CatalogColumn>> {
     let query = "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY, CHARACTER_SET_NAME, COLLATION_NAME, \
                  CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, \
-                 EXTRA, GENERATION_EXPRESSION, COLUMN_COMMENT FROM information_schema.COLUMNS \
+                 EXTRA, GENERATION_EXPRESSION, COLUMN_COMMENT, ORDINAL_POSITION, PRIVILEGES FROM information_schema.COLUMNS \
                  WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? ORDER BY ORDINAL_POSITION";
     connection.exec_map(query, (&table.database, &table.table), |row: Row| {
         let optional = |name: &str| Some(String::from_utf8_lossy(&row.get_opt::<Vec<u8>, _>(name)?.ok()?).into_owned());
@@ -44,6 +50,8 @@ pub fn read(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<Catal
         CatalogColumn {
             name: text("COLUMN_NAME"),
             lower_name: lower(&text("COLUMN_NAME")),
+            place: number("ORDINAL_POSITION").saturating_sub(1) as usize,
+            may_select: text("PRIVILEGES").contains("select"),
             data_type: text("DATA_TYPE"),
             full_type: text("COLUMN_TYPE"),
             nullable: text("IS_NULLABLE") == "YES",
@@ -76,9 +84,22 @@ impl CatalogColumn {
         !expression.is_ascii() || name.is_ascii()
     }
 
-    pub fn describe(&self, table: &TableName) -> Result<(Column, Encoding), Problem> {
+    pub fn describe(&self, table: &TableName, dialect: Dialect) -> Result<(Column, Encoding), Problem> {
         let Self { ref name, ref data_type, ref full_type, nullable, chars, bytes, precision, scale, digits, .. } =
             *self;
+        let unsupported = |name_of_type: &str, fix: &str| {
+            let message =
+                format!("column {name} of table {table} has type {name_of_type}, which is not supported: {fix}");
+            Err(Problem::new(Reason::UnsupportedType, message))
+        };
+        if let Some(fix) = dialect.fix_for_type(data_type, full_type) {
+            return unsupported(full_type, &format!("{fix}, or exclude the table"));
+        }
+        if let Some(packed) = PackedText::named(data_type) {
+            let column =
+                Column { name: name.clone(), kind: ColumnKind::Text { max_chars: packed.max_chars() }, nullable };
+            return Ok((column, Encoding { charset: Some(data_type.clone()), padded: false }));
+        }
         let integer = |bytes| ColumnKind::Integer { bytes, unsigned: full_type.contains("unsigned") };
         let kind = match data_type.as_str() {
             "tinyint" => integer(1),
@@ -106,12 +127,7 @@ impl CatalogColumn {
             "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring" | "multipolygon"
             | "geomcollection" | "geometrycollection" => ColumnKind::Geometry,
             "vector" => ColumnKind::Vector,
-            other => {
-                let message = format!(
-                    "column {name} of table {table} has type {other}, which is not supported: exclude the table"
-                );
-                return Err(Problem::new(Reason::UnsupportedType, message));
-            }
+            other => return unsupported(other, "exclude the table"),
         };
         let has_charset = matches!(kind, ColumnKind::Text { .. } | ColumnKind::Enum { .. } | ColumnKind::Set { .. });
         let charset = has_charset.then(|| self.charset.clone().map_or("binary".into(), dialect::charset_name));

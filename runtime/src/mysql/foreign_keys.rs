@@ -5,18 +5,12 @@ use std::collections::BTreeSet;
 use mysql::{Conn, prelude::Queryable};
 use syncline_crds::report::{Problem, Reason};
 
-use super::{Server, columns};
+use super::{
+    Server, columns,
+    connect::error_code,
+    ddl::{self, ForeignKey},
+};
 use crate::model::{Cascade, Column, ColumnKind, Link, Schema, TableName, can_fold, folded_name};
-
-struct ForeignKey {
-    name: String,
-    parent: TableName,
-    /// Each column, with the parent's that it refers to.
-    columns: Vec<(String, String)>,
-    deletes_on_delete: bool,
-    updates_on_delete: bool,
-    updates_on_update: bool,
-}
 
 /// A table whose changes can reach the captured one: by deleting rows, or by updating these columns.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +31,16 @@ pub(super) fn cascades(
     let mut to_visit = vec![(Ancestor { table: table.clone(), by_delete: true, by_update_of: every_column }, true)];
     let (mut cascades, mut seen) = (Vec::new(), BTreeSet::new());
     while let Some((ancestor, is_direct)) = to_visit.pop() {
-        for key in read_foreign_keys(connection, &ancestor.table)? {
+        let Some(keys) = read_foreign_keys(server, connection, &ancestor.table)? else {
+            let message = format!(
+                "the server shows the foreign keys of table {}, through which the rows of {table} may change, only to a \
+                 user with a privilege on the whole table. This one lets it read no value: {}",
+                ancestor.table,
+                server.grant("REFERENCES", &ancestor.table.quoted())
+            );
+            return Ok(Err(Problem::new(Reason::SourcePrivilege, message)));
+        };
+        for key in keys {
             let update_matters = key.columns.iter().any(|(column, _)| ancestor.by_update_of.contains(column));
             let on_delete = (key.deletes_on_delete && ancestor.by_delete) || (key.updates_on_delete && update_matters);
             let on_update = key.updates_on_update && update_matters;
@@ -66,6 +69,8 @@ pub(super) fn cascades(
                 .as_ref()
                 .filter(|_| is_direct)
                 .and_then(|referenced| link(&key, referenced, &parent_columns, schema));
+            let referenced =
+                referenced.map(|found| found.into_iter().map(|index| parent_columns[index].place).collect());
             let (ForeignKey { name: constraint, parent, columns, .. }, child) = (key, Some(ancestor.table.clone()));
             cascades.push(Cascade { constraint, parent, child, columns, on_delete, on_update, referenced, link });
         }
@@ -76,7 +81,7 @@ pub(super) fn cascades(
 /// With `foreign_key_checks` off, a child may outlive or precede its parent.
 fn is_missing(connection: &mut Conn, table: &TableName) -> bool {
     let probe = connection.query_drop(format!("SELECT 1 FROM {} LIMIT 0", table.quoted()));
-    probe.is_err_and(|error| matches!(super::connect::error_code(&error), Some(1049 | 1146)))
+    probe.is_err_and(|error| matches!(error_code(&error), Some(1049 | 1146)))
 }
 
 /// Sinks match rows by an integer exactly as MySQL does, and by text only once it is folded.
@@ -98,10 +103,29 @@ fn link(key: &ForeignKey, referenced: &[usize], parent: &[columns::CatalogColumn
         || pairs.find(|(column, at)| is_foldable(column, &parent[*at])).map(|(column, at)| (folded_name(column), at));
     let (column, parent_column) = integer.or_else(text)?;
     let moves_keys = schema.key_columns().any(|column| key.columns.iter().any(|(name, _)| *name == column.name));
-    Some(Link { column, parent_column, moves_keys })
+    Some(Link { column, parent_column: parent[parent_column].place, moves_keys })
 }
 
-fn read_foreign_keys(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<ForeignKey>> {
+/// `None` if the user may not see them.
+fn read_foreign_keys(
+    server: &Server,
+    connection: &mut Conn,
+    table: &TableName,
+) -> mysql::Result<Option<Vec<ForeignKey>>> {
+    if !server.dialect.hides_foreign_key_rules() {
+        return listed_foreign_keys(connection, table).map(Some);
+    }
+    match connection.query_first::<(Vec<u8>, Vec<u8>), _>(format!("SHOW CREATE TABLE {}", table.quoted())) {
+        Ok(shown) => Ok(shown.and_then(|(_, sql)| ddl::foreign_keys(&String::from_utf8_lossy(&sql), &table.database))),
+        Err(error) => match error_code(&error) {
+            Some(1049 | 1146) => Ok(Some(Vec::new())),
+            Some(1044 | 1142) => Ok(None),
+            _ => Err(error),
+        },
+    }
+}
+
+fn listed_foreign_keys(connection: &mut Conn, table: &TableName) -> mysql::Result<Vec<ForeignKey>> {
     let rows: Vec<(String, String, String, String, String, String, String)> = connection.exec(
         "SELECT k.CONSTRAINT_NAME, k.REFERENCED_TABLE_SCHEMA, k.REFERENCED_TABLE_NAME, DELETE_RULE, UPDATE_RULE, COLUMN_NAME, \
          REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE k JOIN information_schema.REFERENTIAL_CONSTRAINTS r \

@@ -13,6 +13,7 @@ mod foreign_keys;
 mod head;
 mod lookups;
 mod memory;
+mod packed_text;
 mod partitions;
 mod provider;
 pub mod replica;

@@ -30,9 +30,13 @@ fn understand(mut rows: Vec<CatalogPartition>, schema: &Schema) -> Option<TableP
     rows.dedup();
     let (method, expression, ..) = rows.first()?;
     let is_list = method.starts_with("LIST");
+    // MySQL 5.7 shows the expression as it was typed.
+    let expression = lower(expression.trim());
     let (column, function) = schema.key_columns().find_map(|column| {
-        let (function, rest) = expression.split_once(&quote(&column.name))?;
-        (rest == ")".repeat(function.matches('(').count())).then_some((column, function))
+        let (name, inner) = (lower(&column.name), expression.trim_end_matches(')'));
+        let function = inner.strip_suffix(&quote(&name)).or_else(|| inner.strip_suffix(&name))?;
+        let is_whole = function.is_empty() || function.ends_with('(');
+        (is_whole && expression.len() - inner.len() == function.matches('(').count()).then_some((column, function))
     })?;
     if is_list && (!function.is_empty() || column.kind.is_date()) {
         return None;
@@ -79,6 +83,8 @@ mod tests {
             ("RANGE", "`id`", "MAXVALUE", Some(vec![])),
             ("LIST", "`id`", "NULL,1,7", Some(vec![1, 7])),
             ("RANGE", "to_days(`at`)", "719529", Some(vec![DAY])),
+            ("RANGE", " TO_DAYS(At)", "719529", Some(vec![DAY])),
+            ("RANGE", "paid", "5", None),
             ("RANGE", "year(`at`)", "1971", Some(vec![365 * DAY])),
             ("RANGE COLUMNS", "`at`", "'1970-01-01 00:01:00'", Some(vec![60])),
             ("RANGE COLUMNS", "`id`,`at`", "1,'1970-01-01'", None),

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::dialect::Dialect;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Provider {
     Own,
@@ -23,11 +25,12 @@ impl Provider {
         }
     }
 
-    pub fn fix(self, name: &str, value: &str) -> String {
+    pub fn fix(self, dialect: Dialect, name: &str, value: &str) -> String {
+        let (is_about_replicas, name) = (name == "log_replica_updates", dialect.setting_name(name));
         match (self, name) {
-            (Self::Own, "log_bin") => "remove skip-log-bin from its configuration, and restart it".into(),
-            (Self::Own, "log_replica_updates") => format!("set {name}={value} in its configuration, and restart it"),
-            (Self::Own, _) => format!("SET PERSIST {name} = '{value}';"),
+            (Self::Own, "log_bin") => dialect.binlog_fix().into(),
+            (Self::Own, _) if is_about_replicas => format!("set {name}={value} in its configuration, and restart it"),
+            (Self::Own, _) => dialect.set_for_good(name, &format!("'{value}'")),
             (Self::Rds, "log_bin") => "set its backup retention period to 1 day or more, which turns the binlog on".into(),
             (Self::Rds, _) => format!("set {name} to {value} in its DB parameter group, and reboot it"),
             (Self::Aurora, "log_bin") => {
@@ -35,7 +38,7 @@ impl Provider {
                     .into()
             }
             (Self::Aurora, _) => format!("set {name} to {value} in its DB cluster parameter group, and reboot the writer"),
-            (Self::Alibaba, "log_bin" | "log_replica_updates") => "use the primary instance's endpoint".into(),
+            (Self::Alibaba, _) if is_about_replicas || name == "log_bin" => "use the primary instance's endpoint".into(),
             (Self::Alibaba, _) => format!("set {name} to {value} on the instance's Parameters page"),
         }
     }
@@ -50,9 +53,9 @@ impl Provider {
     }
 
     /// How to keep a week of binlog.
-    pub fn retention_fix(self) -> String {
+    pub fn retention_fix(self, dialect: Dialect, uses_days: bool) -> String {
         match self {
-            Self::Own => "SET PERSIST binlog_expire_logs_seconds = 604800;".into(),
+            Self::Own => dialect.retention_fix(uses_days),
             Self::Rds | Self::Aurora => "CALL mysql.rds_set_configuration('binlog retention hours', 168);".into(),
             Self::Alibaba => "raise the local log retention on the instance's Backup and Restoration page".into(),
         }
@@ -72,7 +75,11 @@ mod tests {
             (("basedir", "/usr/"), "SET PERSIST binlog_format = 'ROW';"),
         ];
         for ((name, value), expected) in cases {
-            let fix = Provider::detect(&[(name.into(), value.into())].into(), "db:3306").fix("binlog_format", "ROW");
+            let fix = Provider::detect(&[(name.into(), value.into())].into(), "db:3306").fix(
+                Dialect::of("8.4.2"),
+                "binlog_format",
+                "ROW",
+            );
             assert!(fix.contains(expected), "{fix}");
         }
     }

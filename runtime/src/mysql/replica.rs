@@ -63,7 +63,7 @@ impl Supply {
         let common = Self::of_any_server(server, connection).map_err(|error| server.explain(error))?;
         Ok(Self {
             not_logging: (common.is_replica() && !server.logs_replica_updates)
-                .then(|| server.provider.fix("log_replica_updates", "ON")),
+                .then(|| server.fix("log_replica_updates", "ON")),
             binlog_filter: server.status(connection)?.as_ref().map(Filter::of_binlog).unwrap_or_default(),
             has_left_group: has_left_group(connection).map_err(|error| server.explain(error))?,
             retention: Retention::read(server.provider, connection),

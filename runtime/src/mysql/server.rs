@@ -10,9 +10,7 @@ use syncline_crds::{
     report::{Problem, Reason},
 };
 
-use super::{
-    Connector, charset::Charsets, connect::error_code, dialect::Dialect, memory::MAX_PACKET, provider::Provider,
-};
+use super::{Connector, charset::Charsets, dialect::Dialect, memory::MAX_PACKET, provider::Provider};
 use crate::{
     config::Config,
     host::now_micros,
@@ -21,8 +19,6 @@ use crate::{
 
 /// How long a statement on the catalog may take.
 pub(super) const QUERY_TIMEOUT: Duration = Duration::from_secs(30);
-const PRIVILEGE_MISSING: u16 = 1227;
-const ACCESS_DENIED: u16 = 1045;
 
 pub struct Server {
     pub connector: Connector,
@@ -68,7 +64,7 @@ impl Server {
             connection,
             "'log_bin', 'binlog_format', 'binlog_row_image', 'gtid_mode', 'lower_case_table_names', \
              'innodb_native_foreign_keys', 'log_replica_updates', 'log_slave_updates', 'read_only', 'basedir', \
-             'aurora_version', 'rds_release_date', 'expire_logs_days'",
+             'aurora_version', 'rds_release_date', 'expire_logs_days', 'binlog_storage_engine'",
         )?;
         let is = |name: &str, value: &str| settings.get(name).is_some_and(|actual| actual == value);
         let (account, clock): (String, i64) = connection
@@ -144,25 +140,30 @@ impl Server {
         let mut problems = Vec::new();
         for (name, wanted) in required {
             if let Some(actual) = self.settings.get(name).filter(|actual| *actual != wanted) {
-                let fix = self.provider.fix(name, wanted);
+                let fix = self.fix(name, wanted);
                 let message =
                     format!("MySQL at {} has {name}={actual}, and needs {wanted}: {fix}", self.connector.address);
                 problems.push(Problem::new(Reason::SourceSetting, message));
             }
         }
-        // Trying tells more than the list of grants, which roles and proxies complicate.
-        let (status, replicas) = (self.dialect.binlog_status(), self.dialect.list_replicas());
-        for (privilege, probe) in [("REPLICATION CLIENT", status), ("REPLICATION SLAVE", replicas)] {
-            match connection.query_drop(probe) {
-                Err(error) if matches!(error_code(&error), Some(PRIVILEGE_MISSING | ACCESS_DENIED)) => {
-                    let message =
-                        format!("the MySQL user lacks the {privilege} privilege: {}", self.grant(privilege, "*.*"));
-                    problems.push(Problem::new(Reason::SourcePrivilege, message));
-                }
-                result => result.map_err(|error| self.explain(error))?,
-            }
+        if self.settings.get("binlog_storage_engine").is_some_and(|engine| !engine.is_empty()) {
+            let message = format!(
+                "the server at {} keeps its binlog in a storage engine, which is not supported: remove \
+                 binlog_storage_engine from its configuration, and restart it",
+                self.connector.address
+            );
+            problems.push(Problem::new(Reason::SourceSetting, message));
+        }
+        for privilege in self.dialect.missing_privileges(connection).map_err(|error| self.explain(error))? {
+            let message = format!("the MySQL user lacks the {privilege} privilege: {}", self.grant(privilege, "*.*"));
+            problems.push(Problem::new(Reason::SourcePrivilege, message));
         }
         Ok(problems)
+    }
+
+    /// How to give a setting, named as the newest MySQL does, this value.
+    pub fn fix(&self, name: &str, value: &str) -> String {
+        self.provider.fix(self.dialect, name, value)
     }
 
     /// The server that the source's copies read, if that is not this one.
@@ -183,10 +184,8 @@ impl Server {
 
     /// How to keep a week of binlog.
     pub fn retention_fix(&self) -> String {
-        // MySQL refuses to have both settings.
         let uses_days = self.settings.get("expire_logs_days").is_some_and(|days| days != "0");
-        let first = if uses_days && self.provider == Provider::Own { "SET PERSIST expire_logs_days = 0; " } else { "" };
-        format!("{first}{}", self.provider.retention_fix())
+        self.provider.retention_fix(self.dialect, uses_days)
     }
 
     /// The statement that gives our account `privileges`.

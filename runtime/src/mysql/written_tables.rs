@@ -5,18 +5,11 @@
 
 use mysql::{Conn, prelude::Queryable};
 
-use super::{Server, ddl::NamedTables};
+use super::{Server, ddl::NamedTables, dialect::Dialect};
 use crate::model::TableName;
 
 const IS_PLAIN: &str = "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? \
     AND TABLE_TYPE = 'BASE TABLE' AND ENGINE IN ('InnoDB', 'MyISAM')";
-/// In a grant on a database, `_` may be escaped.
-const SHOWS_TRIGGERS: &str = "SELECT 1 FROM (\
-    SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.USER_PRIVILEGES WHERE NOT @@partial_revokes UNION ALL \
-    SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.SCHEMA_PRIVILEGES WHERE HEX(TABLE_SCHEMA) IN (HEX(?), HEX(?)) \
-    UNION ALL SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.TABLE_PRIVILEGES \
-    WHERE HEX(TABLE_SCHEMA) = HEX(?) AND HEX(TABLE_NAME) = HEX(?)) granted \
-    WHERE PRIVILEGE_TYPE = 'TRIGGER' AND HEX(REPLACE(GRANTEE, '''', '')) = HEX(CURRENT_USER())";
 const HAS_TRIGGER: &str =
     "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ?";
 const CHILDREN: &str = "SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
@@ -24,11 +17,14 @@ const CHILDREN: &str = "SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_sc
 
 /// `None` if it may have written others. It leaves out the cascades that the tables' definitions list.
 pub fn read(server: &Server, connection: &mut Conn, named: &NamedTables) -> mysql::Result<Option<Vec<TableName>>> {
-    let mut holds =
-        |query, values: &[&String]| connection.exec_first::<u8, _, _>(query, values.to_vec()).map(|row| row.is_some());
+    let mut holds = |query: &str, values: &[&String]| {
+        connection.exec_first::<u8, _, _>(query, values.to_vec()).map(|row| row.is_some())
+    };
     for TableName { database, table } in &named.written {
         let escaped = database.replace('_', "\\_");
-        if !holds(SHOWS_TRIGGERS, &[database, &escaped, database, table])? || holds(HAS_TRIGGER, &[database, table])? {
+        if !holds(&shows_triggers(server.dialect), &[database, &escaped, database, table])?
+            || holds(HAS_TRIGGER, &[database, table])?
+        {
             return Ok(None);
         }
     }
@@ -44,4 +40,17 @@ pub fn read(server: &Server, connection: &mut Conn, named: &NamedTables) -> mysq
         written.extend(connection.query_map(CHILDREN, child)?);
     }
     Ok(Some(written))
+}
+
+/// In a grant on a database, `_` may be escaped.
+fn shows_triggers(dialect: Dialect) -> String {
+    format!(
+        "SELECT 1 FROM (\
+    SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.USER_PRIVILEGES WHERE {} UNION ALL \
+    SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.SCHEMA_PRIVILEGES WHERE HEX(TABLE_SCHEMA) IN (HEX(?), HEX(?)) \
+    UNION ALL SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.TABLE_PRIVILEGES \
+    WHERE HEX(TABLE_SCHEMA) = HEX(?) AND HEX(TABLE_NAME) = HEX(?)) granted \
+    WHERE PRIVILEGE_TYPE = 'TRIGGER' AND HEX(REPLACE(GRANTEE, '''', '')) = HEX(CURRENT_USER())",
+        dialect.global_privileges_hold()
+    )
 }

@@ -177,6 +177,7 @@ mod tests {
             Column { name: (*name).into(), kind, nullable: true }
         };
         let definition = Definition {
+            projection: None,
             schema: Schema { columns: columns.iter().map(column).collect(), key: Vec::new() },
             encodings: Vec::new(),
             index: Some(Index { name: None, parts: Vec::new() }),

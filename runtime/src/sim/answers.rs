@@ -44,6 +44,7 @@ pub fn found(database: &Database, name: &str) -> Found {
     });
     let is_keyless = database.keyless.iter().any(|keyless| keyless == name);
     Found::Readable(Definition {
+        projection: None,
         schema: Schema { columns: columns.collect(), key: Vec::from_iter((!is_keyless).then_some(0)) },
         encodings: vec![Encoding::default(); table.columns.len()],
         index: Some(Index {

@@ -9,8 +9,8 @@ use crate::{
 };
 
 /// In these, no two printable ASCII characters or Chinese ideographs are equal but by their case, and none is ignored.
-const PLAIN_COLLATIONS: [&str; 6] =
-    ["general_ci", "unicode_ci", "unicode_520_ci", "0900_ai_ci", "0900_as_ci", "0900_as_cs"];
+const PLAIN_COLLATIONS: [&str; 7] =
+    ["general_ci", "unicode_ci", "unicode_520_ci", "0900_ai_ci", "0900_as_ci", "0900_as_cs", "uca1400_ai_ci"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum KeyComparison {

@@ -81,6 +81,7 @@ fn definition(kinds: &[(&str, &str)]) -> Definition {
         encodings: vec![Default::default(); kinds.len()],
         index: None,
         cascades: vec![],
+        projection: None,
     }
 }
 

@@ -63,7 +63,11 @@ fn capture(database: &Database, stores: &[(&str, Value)]) -> Result<Capture> {
 
 #[test]
 fn a_constant_or_a_new_name_costs_no_copy_and_whatever_mysql_converts_does() -> Result<()> {
-    let (database, cases) = (MySql::shared()?.database()?, Vec::from_iter(EDITED.iter().chain(&COPIED)));
+    let database = MySql::shared()?.database()?;
+    let is_5_7 = database.version()?.0 == 5;
+    let runs = |case: &&&str| !(is_5_7 && (case.contains("RENAME COLUMN") || case.contains("DEFAULT (")));
+    let (cases, edited) =
+        (Vec::from_iter(EDITED.iter().chain(&COPIED).filter(runs)), EDITED.iter().filter(runs).count());
     for table in 0..cases.len() {
         database.execute(&format!(
             "CREATE TABLE t{table} (id INT PRIMARY KEY, a VARCHAR(9) NOT NULL, n INT, f FLOAT(5,2));
@@ -80,7 +84,7 @@ fn a_constant_or_a_new_name_costs_no_copy_and_whatever_mysql_converts_does() -> 
     let case = |table: &str| table[1..].parse().map(|table: usize| cases[table].to_string()).unwrap_or_default();
     wait_until_equal(&capture, &tables(&database)?, case)?;
     for (table, statements) in cases.iter().enumerate() {
-        let expected = if table < EDITED.len() { "r" } else { "rr" };
+        let expected = if table < edited { "r" } else { "rr" };
         assert_eq!(capture.operations(&format!("t{table}"))?, expected, "{statements}");
     }
     Ok(())

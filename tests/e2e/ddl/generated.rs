@@ -12,7 +12,7 @@ use mysql::prelude::Queryable;
 use serde_json::Value;
 use syncline_tests::{stack::mysql::execute, *};
 
-use super::grammar::{Subject, quoted};
+use super::grammar::{Grammar, Subject, quoted};
 
 const SUBJECTS: u64 = 20;
 const ROUNDS: usize = 4;
@@ -33,16 +33,32 @@ fn generated_statements_end_equal() -> Result<()> {
     let (wanted, mut seed) = (setting("SYNCLINE_TEST_DDL_STATEMENTS", 150)?, setting("SYNCLINE_TEST_DDL_SEED", 0)?);
     let mut tally = Tally::default();
     while tally.statements < wanted {
-        run_batch(seed, &mut tally).with_context(|| format!("with SYNCLINE_TEST_DDL_SEED={seed}"))?;
+        run_batch(MySql::shared()?, seed, &mut tally).with_context(|| format!("with SYNCLINE_TEST_DDL_SEED={seed}"))?;
         seed += 1;
     }
     println!("{tally:?}");
     Ok(())
 }
 
-fn run_batch(seed: u64, tally: &mut Tally) -> Result<()> {
-    let database = MySql::shared()?.database()?;
-    let mut subjects: Vec<_> = (seed * SUBJECTS..).take(SUBJECTS as usize).map(Subject::new).collect();
+#[test]
+fn generated_statements_end_equal_on_5_7_and_mariadb() -> Result<()> {
+    for server in [MySql::shared_5_7()?, MySql::shared_mariadb()?] {
+        let mut tally = Tally::default();
+        run_batch(server, 0, &mut tally)?;
+        ensure!(tally.statements > 20, "{tally:?}");
+    }
+    Ok(())
+}
+
+fn run_batch(server: &MySql, seed: u64, tally: &mut Tally) -> Result<()> {
+    let database = server.database()?;
+    let grammar = match server.version()?.0 {
+        _ if server.is_mariadb()? => Grammar::Mariadb,
+        5 => Grammar::Mysql57,
+        _ => Grammar::Mysql8,
+    };
+    let mut subjects: Vec<_> =
+        (seed * SUBJECTS..).take(SUBJECTS as usize).map(|seed| Subject::new(seed, grammar)).collect();
     subjects.retain(|subject| database.execute(&subject.setup).is_ok());
     let (capture, mut logs) = (Capture::all_of(&database)?, vec![String::new(); subjects.len()]);
     let mut capture = Capture { reader: capture.reader.quiet(), ..capture };
@@ -98,7 +114,8 @@ fn run_batch(seed: u64, tally: &mut Tally) -> Result<()> {
 type Tables = BTreeMap<String, SourceTable>;
 
 pub fn tables(database: &Database) -> Result<Tables> {
-    let query = "SELECT DISTINCT TABLE_NAME FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = DATABASE()";
+    let query =
+        "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_TYPE <> 'SEQUENCE'";
     let names: Vec<String> = database.connect()?.query(query)?;
     names.into_iter().map(|name| Ok((name.clone(), SourceTable::read(database, &name)?))).collect()
 }

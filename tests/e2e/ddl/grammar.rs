@@ -72,6 +72,24 @@ const STATEMENTS: &str = "TRUNCATE &|TRUNCATE TABLE &|RENAME TABLE & TO ^t, ^ TO
     REPAIR TABLE &|ANALYZE TABLE &|CREATE INDEX j ON & (n)|CREATE UNIQUE INDEX j USING BTREE ON & (id) ALGORITHM COPY|DROP INDEX k ON &|\
     DROP INDEX uk ON &|DROP INDEX `PRIMARY` ON &";
 
+const MARIADB_CLAUSES: &str = "ADD COLUMN IF NOT EXISTS n INT DEFAULT 4|ADD IF NOT EXISTS c @|DROP IF EXISTS %|DROP COLUMN IF EXISTS c|\
+    CHANGE IF EXISTS c n INT|CHANGE COLUMN IF EXISTS % c @|MODIFY IF EXISTS % @|RENAME COLUMN IF EXISTS c TO n|ADD c UUID|\
+    ADD c INET6 NOT NULL|ADD c TEXT DEFAULT ''|ADD UNIQUE h (a) USING HASH|DROP INDEX IF EXISTS uk|ALTER INDEX k IGNORED|\
+    ADD c INT /*M!100100\u{1}DEFAULT\u{1}7*/|FORCE /*M!999999\u{1},DROP\u{1}a*/|ENGINE = Aria|ALGORITHM = NOCOPY";
+const MARIADB_STATEMENTS: &str = "CREATE OR REPLACE TABLE & LIKE ^|CREATE OR REPLACE TABLE ^ (PRIMARY KEY (id)) SELECT * FROM &|\
+    TRUNCATE & WAIT 5|RENAME TABLE IF EXISTS ^x TO &|RENAME TABLE & NOWAIT TO ^r|CREATE OR REPLACE INDEX k ON & (id)|\
+    DROP INDEX IF EXISTS uk ON & NOWAIT|ALTER IGNORE TABLE & ADD UNIQUE (a)|ALTER ONLINE TABLE IF EXISTS & WAIT 5 ADD c INT DEFAULT 2|\
+    SET STATEMENT sql_mode = '' FOR ALTER TABLE & MODIFY n TINYINT UNSIGNED NOT NULL|SET STATEMENT max_statement_time = 9 FOR CREATE TABLE ^c LIKE &|\
+    ALTER TABLE & CONVERT PARTITION p1 TO TABLE ^c|ALTER TABLE & CONVERT TABLE ^ TO PARTITION p9 VALUES IN (1, 99)|CREATE SEQUENCE ^q";
+const MARIADB_MODES: &str = "ORACLE|MSSQL|MAXDB|EMPTY_STRING_IS_NULL|TIME_ROUND_FRACTIONAL";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Grammar {
+    Mysql57,
+    Mysql8,
+    Mariadb,
+}
+
 fn pick<'a>(random: &mut Rng, choices: &'a str) -> &'a str {
     random.choice(choices.split('|').collect::<Vec<_>>()).expect("there is a choice")
 }
@@ -87,11 +105,12 @@ pub struct Subject {
     /// The families and types of its columns `a` and `Colour`.
     columns: [(usize, &'static str); 2],
     is_partitioned: bool,
+    grammar: Grammar,
     random: Rng,
 }
 
 impl Subject {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, grammar: Grammar) -> Self {
         let mut random = Rng::with_seed(seed);
         let name = pick(&mut random, "t#|t#|T#|0x_#|#e3x|1_#|订单#|a`b #|select #").replace('#', &format!("{seed}n"));
         let columns = [(); 2].map(|()| {
@@ -124,13 +143,17 @@ impl Subject {
             rows.join(", "),
             rows[2]
         );
-        Self { name, setup, columns, is_partitioned: partitioning.is_some(), random }
+        Self { name, setup, columns, is_partitioned: partitioning.is_some(), grammar, random }
     }
 
     /// The session's settings, and a statement to run under them.
     pub fn statement(&mut self, database: &str) -> (String, String) {
         let random = &mut self.random;
-        let mode = pick(random, MODES);
+        let mode = match (pick(random, MODES), self.grammar) {
+            ("TIME_TRUNCATE_FRACTIONAL", Grammar::Mysql57) => "",
+            ("TIME_TRUNCATE_FRACTIONAL" | "REAL_AS_FLOAT", Grammar::Mariadb) => pick(random, MARIADB_MODES),
+            (mode, _) => mode,
+        };
         let settings = format!(
             "SET sql_mode = '{mode}', explicit_defaults_for_timestamp = {}, time_zone = '{}', div_precision_increment = {}, \
              old_alter_table = {}, foreign_key_checks = {}",
@@ -142,6 +165,7 @@ impl Subject {
         );
         let template = match self.random.u8(..10) {
             0 => pick(&mut self.random, STATEMENTS).to_owned(),
+            5 | 6 if self.grammar == Grammar::Mariadb => pick(&mut self.random, MARIADB_STATEMENTS).to_owned(),
             1..5 if self.is_partitioned => format!("ALTER TABLE & {}", pick(&mut self.random, PARTITION_CLAUSES)),
             _ => {
                 let clauses: Vec<_> = (0..[1, 1, 1, 2, 3][self.random.usize(..5)]).map(|_| self.clause()).collect();
@@ -158,6 +182,7 @@ impl Subject {
         let (family, kind) = self.columns[0];
         let random = &mut self.random;
         let clause = match random.u8(..12) {
+            2 | 8 | 11 if self.grammar == Grammar::Mariadb => pick(random, MARIADB_CLAUSES).into(),
             0..3 => format!("MODIFY a {}", pick(random, FAMILIES[family].0)),
             3 => format!("MODIFY COLUMN colour {} {}", self.columns[1].1, pick(random, "|FIRST|COMMENT 'x'")),
             4 => format!("MODIFY a {kind} {}", pick(random, "|NOT NULL|NULL AFTER Colour|DEFAULT NULL|INVISIBLE")),

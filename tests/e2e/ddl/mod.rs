@@ -26,7 +26,7 @@ fn inserted(capture: &Capture) -> Result<Vec<Value>> {
 }
 
 fn has_full_metadata(database: &Database) -> Result<bool> {
-    database.value("SELECT @@binlog_row_metadata = 'FULL'")
+    Ok(database.version()?.0 > 5 && database.value("SELECT @@binlog_row_metadata = 'FULL'")?)
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn ddl_that_changes_rows_has_them_copied_again() -> Result<()> {
         "ADD at TIMESTAMP(6) DEFAULT CURRENT_TIMESTAMP(6)",
         "MODIFY d DECIMAL(6,1)",
         "CHANGE a b INT, CHANGE b a INT",
-        "RENAME COLUMN c TO renamed",
+        "CHANGE c renamed INT NOT NULL DEFAULT 42",
         "ADD g INT AS (a + b) VIRTUAL",
         "MODIFY g INT AS (a * b) VIRTUAL",
         "DROP renamed; ALTER TABLE t ADD renamed INT",
@@ -190,7 +190,7 @@ fn ddl_that_keeps_rows_copies_nothing() -> Result<()> {
          INSERT INTO t VALUES (1, 1, 'a', 1, 0.1, X'E98081')",
     )?;
     for change in [
-        "ADD c INT, ADD at TIMESTAMP",
+        "ADD c INT, ADD at TIMESTAMP NULL",
         "MODIFY n BIGINT, MODIFY s VARCHAR(300)",
         "DROP gone",
         "ADD INDEX (n), COMMENT 'x'",
@@ -257,7 +257,7 @@ fn statements_about_other_things_have_no_effect_and_are_never_repeated() -> Resu
     let (database, capture) = captured("CREATE TABLE t (id INT PRIMARY KEY)")?;
     let (other, user) = (MySql::shared()?.database()?, unique("u"));
     database.execute(&format!(
-        "CREATE USER {user} IDENTIFIED BY 'first-secret'; ALTER USER {user} IDENTIFIED BY 'second-secret' RETAIN CURRENT PASSWORD;
+        "CREATE USER {user} IDENTIFIED BY 'first-secret'; ALTER USER {user} IDENTIFIED BY 'second-secret' /*!80014 RETAIN CURRENT PASSWORD */;
          DROP USER {user}; CREATE PROCEDURE p() TRUNCATE t; CREATE VIEW v AS SELECT * FROM t; ANALYZE TABLE t;
          CREATE TABLE {0}.t (id INT); ALTER TABLE {0}.t ADD c INT DEFAULT 1; TRUNCATE {0}.t; INSERT INTO t VALUES (1)",
         other.name

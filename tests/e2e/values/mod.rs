@@ -1,5 +1,6 @@
 //! Every type and character set: the snapshot and the binlog give the same bytes, and those are what SELECT gives.
 
+mod mariadb;
 mod random;
 mod virtual_columns;
 
@@ -22,7 +23,11 @@ fn case(columns: &str, rows: &str) -> Case {
 
 /// Fills one table before the reader starts and its twin afterwards. Gives the first case's rows, in the order written.
 fn both_paths(cases: &[Case]) -> Result<Vec<Value>> {
-    let database = MySql::shared()?.database()?;
+    both_paths_on(MySql::shared()?, cases)
+}
+
+fn both_paths_on(server: &MySql, cases: &[Case]) -> Result<Vec<Value>> {
+    let database = server.database()?;
     let run = |sql: &str, table: &str| {
         database.execute(&format!("SET sql_mode = 'ALLOW_INVALID_DATES'; {}", sql.replace("@t", table)))
     };
@@ -50,6 +55,10 @@ fn both_paths(cases: &[Case]) -> Result<Vec<Value>> {
         assert_eq!(copied.symmetric_difference(&streamed).take(2).collect::<Vec<_>>(), [""; 0], "{columns}");
     }
     capture.records("streamed0")?.iter().map(|record| Ok(record.json()?["after"].take())).collect()
+}
+
+fn is_mysql_8(server: &MySql) -> Result<bool> {
+    Ok(!server.is_mariadb()? && server.version()?.0 >= 8)
 }
 
 fn column<'a>(rows: &'a [Value], name: &str) -> Vec<&'a Value> {
@@ -116,8 +125,9 @@ fn enums_and_sets_are_their_labels() -> Result<()> {
 #[test]
 fn a_label_that_the_catalog_garbles_still_arrives_whole() -> Result<()> {
     let database = MySql::shared()?.database()?;
+    // In strict mode, older servers take the garbled labels for duplicates.
     database.execute(
-        "CREATE TABLE t (id INT PRIMARY KEY, e ENUM('🙂','🙁','?','ok') CHARSET utf8mb4); INSERT INTO t VALUES (1, 1)",
+        "SET sql_mode = ''; CREATE TABLE t (id INT PRIMARY KEY, e ENUM('🙂','🙁','?','ok') COLLATE utf8mb4_bin); INSERT INTO t VALUES (1, 1)",
     )?;
     let capture = Capture::all_of(&database)?;
     database.execute("INSERT INTO t VALUES (2, 2), (3, 3), (4, 4), (5, 1); DELETE FROM t WHERE id = 1")?;
@@ -135,7 +145,7 @@ fn a_label_that_the_catalog_garbles_still_arrives_whole() -> Result<()> {
 fn every_character_set_reads_as_the_server_converts_it() -> Result<()> {
     let charsets: Vec<String> =
         MySql::shared()?.connect()?.query("SELECT CHARACTER_SET_NAME FROM information_schema.CHARACTER_SETS")?;
-    assert!(charsets.len() > 40);
+    assert!(charsets.len() >= 40);
     // Whatever each set has of all the first plane and a sample of the others, and for the small ones every byte.
     let points = (1..0x1_0000).chain((0x1_0000..0x11_0000).step_by(997)).filter_map(char::from_u32);
     let (unicode, bytes) = (hex::encode(points.collect::<String>()), hex::encode((0..=255).collect::<Vec<u8>>()));
@@ -198,6 +208,11 @@ fn values_survive_a_stream_that_arrives_in_odd_pieces() -> Result<()> {
 
 #[test]
 fn json_is_the_text_that_select_gives() -> Result<()> {
+    if MySql::shared()?.is_mariadb()? {
+        let rows = both_paths(&[case("j JSON", r#"(1, '{"b":1.0,  "a":"🙂"}'), (2, 'null')"#)])?;
+        assert_eq!(column(&rows, "j"), [r#"{"b":1.0,  "a":"🙂"}"#, "null"]);
+        return Ok(());
+    }
     let documents = [
         "JSON_OBJECT('p', 19.90, 'd', CAST('2020-02-03 04:05:06' AS DATETIME), 'z', TIME'00:00:00', 'b', X'CAFE')",
         "JSON_ARRAY(DATE'2020-02-03', TIME'-100:20:30.5', CAST(-0.001 AS DECIMAL(20,10)), CAST(REPEAT('x', 200) AS BINARY), b'101')",
@@ -213,8 +228,9 @@ fn json_is_the_text_that_select_gives() -> Result<()> {
     let never_set =
         Case { columns: "id INT PRIMARY KEY, j JSON NOT NULL".into(), fill: "INSERT INTO @t (id) VALUES (1)".into() };
     let rows = both_paths(&[case("j JSON", &rows.join(", ")), never_set])?;
+    // MySQL 5.7 takes a hexadecimal literal for another type.
     assert_eq!(
-        rows[0]["j"],
+        rows[0]["j"].as_str().unwrap_or_default().replace("type16", "type15"),
         r#"{"b": "base64:type15:yv4=", "d": "2020-02-03 04:05:06.000000", "p": 19.90, "z": "00:00:00.000000"}"#
     );
     Ok(())
@@ -230,7 +246,7 @@ fn a_timestamp_is_one_instant_whatever_the_servers_zone_and_modes() -> Result<()
     let server = MySql::start(hostile.into_iter().fold(MySqlOptions::from_env()?, MySqlOptions::flag))?;
     let database = server.database()?;
     database.execute(
-        "CREATE TABLE t (id INT PRIMARY KEY, s TIMESTAMP, d DATETIME, c CHAR(4), n INT);
+        "CREATE TABLE t (id INT PRIMARY KEY, s TIMESTAMP NULL, d DATETIME, c CHAR(4), n INT);
          INSERT INTO t VALUES (1, '2023-10-29 00:30:00', '2023-10-29 00:30:00', 'é', 0), (2, '2023-10-29 01:30:00', '2023-10-29 01:30:00', 'é', 0)",
     )?;
     let capture = Capture::all_of(&database)?;
@@ -250,18 +266,28 @@ fn a_timestamp_is_one_instant_whatever_the_servers_zone_and_modes() -> Result<()
 fn geometry_keeps_its_srid_and_axis_order() -> Result<()> {
     let rows = "(1, ST_GeomFromText('POINT(48 11)', 4326), 'é'), (2, ST_GeomFromText('LINESTRING(3 4, 5 6)'), 'é')";
     let rows = both_paths(&[case("g GEOMETRY, after_it VARCHAR(3) CHARSET latin1", rows)])?;
-    assert_eq!(rows[0]["g"], json!({"srid": 4326, "wkb": "AQEAAAAAAAAAAAAmQAAAAAAAAEhA"}));
+    // Only MySQL 8 reads this system's coordinates latitude first.
+    let wkb =
+        if is_mysql_8(MySql::shared()?)? { "AQEAAAAAAAAAAAAmQAAAAAAAAEhA" } else { "AQEAAAAAAAAAAABIQAAAAAAAACZA" };
+    assert_eq!(rows[0]["g"], json!({"srid": 4326, "wkb": wkb}));
     Ok(())
 }
 
 #[test]
 fn invisible_columns_are_copied_and_internal_ones_are_not() -> Result<()> {
     let database = MySql::shared()?.database()?;
-    database.execute(
-        "SET sql_generate_invisible_primary_key = ON;
-         CREATE TABLE t (a INT, g INT AS (a * 2) VIRTUAL, h INT INVISIBLE, j JSON, KEY ((a + 1)), KEY ((CAST(j AS UNSIGNED ARRAY))));
-         ALTER TABLE t ADD last_one INT; INSERT INTO t (a, h, j, last_one) VALUES (1, 5, '[1]', 9)",
-    )?;
+    let (key, first) = ("my_row_id SERIAL PRIMARY KEY", "a INT, g INT AS (a * 2) VIRTUAL");
+    database.execute(&match database.version()?.0 {
+        _ if database.is_mariadb()? => {
+            format!("CREATE TABLE t ({key} INVISIBLE, {first}, h INT INVISIBLE, j JSON, UNIQUE (j))")
+        }
+        5 => format!("CREATE TABLE t ({key}, {first}, h INT, j JSON, KEY (g))"),
+        _ => format!(
+            "SET sql_generate_invisible_primary_key = ON;
+             CREATE TABLE t ({first}, h INT INVISIBLE, j JSON, KEY ((a + 1)), KEY ((CAST(j AS UNSIGNED ARRAY))))"
+        ),
+    })?;
+    database.execute("ALTER TABLE t ADD last_one INT; INSERT INTO t (a, h, j, last_one) VALUES (1, 5, '[1]', 9)")?;
     let capture = Capture::all_of(&database)?;
     database.execute("UPDATE t SET h = 6")?;
     capture.wait_equal("t")?;
@@ -273,9 +299,19 @@ fn invisible_columns_are_copied_and_internal_ones_are_not() -> Result<()> {
 
 #[test]
 fn random_tables_and_values_agree_with_select() -> Result<()> {
-    let has_vectors = MySql::shared()?.connect()?.server_version().0 >= 9;
+    agree_on_random_tables(MySql::shared()?, 25)
+}
+
+#[test]
+fn random_tables_agree_with_select_on_5_7_and_mariadb() -> Result<()> {
+    [MySql::shared_5_7()?, MySql::shared_mariadb()?].iter().try_for_each(|server| agree_on_random_tables(server, 15))
+}
+
+fn agree_on_random_tables(server: &MySql, count: usize) -> Result<()> {
+    let (is_mariadb, (major, ..)) = (server.is_mariadb()?, server.version()?);
+    let types = random::Types { is_mariadb, has_vectors: !is_mariadb && major >= 9, keeps_wide_labels: major > 5 };
     let mut random = fastrand::Rng::with_seed(0x5eed);
-    let cases: Vec<_> = (0..25).map(|_| random::table(&mut random, has_vectors)).collect();
-    assert!(!both_paths(&cases)?.is_empty());
+    let cases: Vec<_> = (0..count).map(|_| random::table(&mut random, types)).collect();
+    assert!(!both_paths_on(server, &cases)?.is_empty());
     Ok(())
 }

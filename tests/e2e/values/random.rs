@@ -6,8 +6,17 @@ use super::{Case, case};
 
 type Values = Box<dyn Fn(&mut Rng) -> String>;
 
-pub fn table(random: &mut Rng, has_vectors: bool) -> Case {
-    let columns: Vec<_> = (0..random.usize(1..24)).map(|_| (column(random, has_vectors), random.bool())).collect();
+/// Which a server has.
+#[derive(Clone, Copy)]
+pub struct Types {
+    pub is_mariadb: bool,
+    pub has_vectors: bool,
+    /// MySQL 5.7.20 can itself garble labels in a character set that has no single bytes, as it creates the table.
+    pub keeps_wide_labels: bool,
+}
+
+pub fn table(random: &mut Rng, types: Types) -> Case {
+    let columns: Vec<_> = (0..random.usize(1..24)).map(|_| (column(random, types), random.bool())).collect();
     let definitions = columns.iter().enumerate().map(|(index, ((kind, _), nullable))| {
         format!("c{index} {kind} {}", if *nullable { "NULL" } else { "NOT NULL" })
     });
@@ -25,10 +34,12 @@ fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 }
 
 /// Values that do not fit are cut to size by MySQL, which gives the extremes.
-fn column(random: &mut Rng, has_vectors: bool) -> (String, Values) {
+fn column(random: &mut Rng, Types { is_mariadb, has_vectors, keeps_wide_labels }: Types) -> (String, Values) {
     let digits = random.u8(..=6);
     let charset =
         pick(random, &["utf8mb4", "utf8mb3", "latin1", "gbk", "gb18030", "sjis", "utf16", "utf32", "ucs2", "ascii"]);
+    let charset = if is_mariadb && charset == "gb18030" { "big5" } else { charset };
+    let of_labels = if keeps_wide_labels || !["utf16", "utf32", "ucs2"].contains(&charset) { charset } else { "gbk" };
     match random.u8(..if has_vectors { 16 } else { 15 }) {
         0 | 1 => {
             let kind = format!(
@@ -97,9 +108,17 @@ fn column(random: &mut Rng, has_vectors: bool) -> (String, Values) {
             )
         }
         12 => (
-            format!("{}('a', 'b c', 'Z', '3') CHARSET {charset}", pick(random, &["ENUM", "SET"])),
+            format!("{}('a', 'b c', 'Z', '3') CHARSET {of_labels}", pick(random, &["ENUM", "SET"])),
             Box::new(|random| random.u8(..16).to_string()),
         ),
+        13 if is_mariadb => {
+            let (kind, groups) = pick(random, &[("UUID", 8), ("INET6", 8), ("INET6", 8), ("INET4", 2)]);
+            let group = |random: &mut Rng| pick(random, &["0000", "0000", "0000", "ffff", "0001", "12d3", "a400"]);
+            (
+                kind.into(),
+                Box::new(move |random| format!("X'{}'", String::from_iter((0..groups).map(|_| group(random))))),
+            )
+        }
         13 => ("JSON".into(), Box::new(|random| format!("CAST({} AS JSON)", document(random, 3)))),
         14 => ("POINT".into(), Box::new(|random| format!("POINT({:e}, {})", double(random), random.i8(..)))),
         _ => (

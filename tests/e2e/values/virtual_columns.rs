@@ -36,18 +36,26 @@ fn wait_as_selected(capture: &Capture, table: &str, column: &str) -> Result<()> 
 fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binlog() -> Result<()> {
     let server = MySql::start(MySqlOptions::from_env()?.flag("--default-time-zone=+08:00"))?;
     let database = server.database()?;
-    database.execute(
+    // Only MySQL 8 reads an offset after a time.
+    let at = if super::is_mysql_8(&server)? { "2024-03-01 17:00:00+00:00" } else { "2024-03-01 17:00:00" };
+    database.execute(&format!(
         "CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP(3) NULL, n INT, day DATE AS (DATE(ts)) VIRTUAL);
          CREATE TABLE others (id INT PRIMARY KEY, at VARCHAR(30), c CHAR(5), hour INT AS (HOUR(CAST(at AS DATETIME))), size INT AS (LENGTH(c)));
          CREATE TABLE months (id INT PRIMARY KEY, d DATE, name VARCHAR(20) AS (DATE_FORMAT(d, '%M')));
          CREATE TABLE plain (id INT PRIMARY KEY, ts TIMESTAMP NULL, twice INT AS (id * 2), day DATE AS (DATE(ts)) STORED);
-         CREATE TABLE folded (at TIMESTAMP, id INT, n INT, hour INT AS (HOUR(at)), PRIMARY KEY (at, id));
+         CREATE TABLE folded (at TIMESTAMP DEFAULT NOW(), id INT, n INT, hour INT AS (HOUR(at)), PRIMARY KEY (at, id));
          SET sql_mode = ''; INSERT INTO t (id, ts) VALUES (1, '2024-03-01 17:00:00.125'), (2, NULL), (3, 0);
-         INSERT INTO others (id, at, c) VALUES (1, '2024-03-01 17:00:00+00:00', 'a')",
-    )?;
+         INSERT INTO others (id, at, c) VALUES (1, '{at}', 'a')",
+    ))?;
+    // MariaDB has no NOT NULL virtual column, and so none in a key.
+    let has_daily = !server.is_mariadb()?;
+    if has_daily {
+        database.execute(
+            "CREATE TABLE daily (id INT NOT NULL, ts TIMESTAMP NOT NULL, day DATE AS (DATE(ts)) NOT NULL, UNIQUE (day, id))",
+        )?;
+    }
     database.execute(
-        "CREATE TABLE daily (id INT NOT NULL, ts TIMESTAMP NOT NULL, day DATE AS (DATE(ts)) NOT NULL, UNIQUE (day, id));
-         CREATE TABLE events (id INT PRIMARY KEY, ts TIMESTAMP NULL, day DATE AS (DATE(ts)));
+        "CREATE TABLE events (id INT PRIMARY KEY, ts TIMESTAMP NULL, day DATE AS (DATE(ts)));
          CREATE TABLE tickets (id INT PRIMARY KEY); INSERT INTO tickets VALUES (1);
          INSERT INTO events (id, ts) VALUES (1, '2024-03-01 12:00:00')",
     )?;
@@ -57,9 +65,13 @@ fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binl
     let manifest =
         Capture::manifest(&database)?.set("/spec/sources/0/snapshot/chunkRows", 2).set("/spec/tables", entries);
     let capture = Capture::start(&database, manifest)?;
-    assert!(capture.wait_for_problem("NoUsableKey")?.contains("virtual column day in its key"));
-    database.execute("ALTER TABLE daily ADD UNIQUE later (id)")?;
-    capture.wait_for("the other key", |report| report.table_problems.is_empty() && report.copies.is_empty())?;
+    if has_daily {
+        assert!(capture.wait_for_problem("NoUsableKey")?.contains("virtual column day in its key"));
+        database.execute("ALTER TABLE daily ADD UNIQUE later (id)")?;
+    }
+    capture.wait_for("the other key", |report| {
+        report.running && report.table_problems.is_empty() && report.copies.is_empty()
+    })?;
     wait_as_selected(&capture, "t", "day")?;
 
     // In its writer's zone, which is UTC, the event stays on its day.
@@ -76,7 +88,8 @@ fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binl
 
     database.execute("SET time_zone = DEFAULT; INSERT INTO t (id, ts) VALUES (4, '2024-03-02 01:00:00.125')")?;
     wait_as_selected(&capture, "t", "day")?;
-    assert_eq!(capture.operations("t")?, "rrrc");
+    // MariaDB does not log the zone in which rows were written, so they are read again.
+    assert_eq!(capture.operations("t")?, if server.is_mariadb()? { "rrrr" } else { "rrrc" });
     let rows: Vec<_> =
         capture.records("t")?.iter().map(|record| Ok(record.json()?["after"].take())).collect::<Result<_>>()?;
     for id in [1, 4] {
@@ -85,16 +98,16 @@ fn a_virtual_column_is_what_a_default_session_reads_in_the_snapshot_and_the_binl
     }
     assert!(rows.iter().any(|row| row["ts"] == "0000-00-00T00:00:00.000Z"), "{rows:?}");
 
-    database.execute(
+    database.execute(&format!(
         "SET time_zone = DEFAULT; BEGIN; UPDATE t SET n = 1 WHERE id = 4; SET time_zone = '-05:00'; UPDATE t SET n = 2 WHERE id = 1;
          COMMIT; INSERT INTO t (id, ts) VALUES (5, '2024-03-01 12:00:00'); DELETE FROM t WHERE id = 2;
          SET time_zone = DEFAULT, sql_mode = ''; INSERT INTO t (id, ts) VALUES (6, 0); SET sql_mode = DEFAULT, time_zone = '-05:00';
          INSERT INTO plain (id, ts) VALUES (1, '2024-03-01 12:00:00');
-         INSERT INTO others (id, at, c) VALUES (2, '2024-03-01 17:00:00+00:00', 'a');
+         INSERT INTO others (id, at, c) VALUES (2, '{at}', 'a');
          SET time_zone = DEFAULT, sql_mode = 'PAD_CHAR_TO_FULL_LENGTH';
-         INSERT INTO others (id, at, c) VALUES (3, '2024-03-01 17:00:00+00:00', 'a');
+         INSERT INTO others (id, at, c) VALUES (3, '{at}', 'a');
          SET sql_mode = DEFAULT, lc_time_names = de_DE; INSERT INTO months (id, d) VALUES (1, '2024-03-01')",
-    )?;
+    ))?;
     for (table, column) in [("t", "n"), ("t", "day"), ("others", "hour"), ("others", "size"), ("months", "name")] {
         wait_as_selected(&capture, table, column)?;
     }

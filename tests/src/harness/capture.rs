@@ -72,7 +72,9 @@ impl Capture {
 
     /// Waits until the committed position is the server's.
     pub fn wait_for_checkpoint(&self) -> Result<String> {
-        let executed: String = self.database.value("SELECT REPLACE(@@gtid_executed, '\\n', '')")?;
+        let is_mariadb = self.database.is_mariadb()?;
+        let variable = if is_mariadb { "gtid_binlog_pos" } else { "gtid_executed" };
+        let executed: String = self.database.value(&format!("SELECT REPLACE(@@global.{variable}, '\\n', '')"))?;
         let status = |statement| self.database.value::<mysql::Row>(statement);
         let row = status("SHOW BINARY LOG STATUS").or_else(|_| status("SHOW MASTER STATUS"))?;
         let (file, offset): (String, u64) = row.get(0).zip(row.get(1)).context("no binlog position")?;
@@ -81,6 +83,9 @@ impl Capture {
                 self.reader.reports()?.readers.pop().and_then(|report| report.position).context("none yet")?;
             let is_there = match position.rsplit_once(':').filter(|_| executed.is_empty()) {
                 Some((at_file, at_offset)) => (at_file, at_offset.parse()?) >= (&file, offset),
+                None if is_mariadb => {
+                    executed.split(',').all(|last| position.split(',').any(|gtid| is_at_or_after(gtid, last)))
+                }
                 None => self.database.value(&format!("SELECT GTID_SUBSET('{executed}', '{position}')"))?,
             };
             ensure!(is_there, "it is at {position}");
@@ -156,6 +161,13 @@ impl Capture {
             }
         }
     }
+}
+
+/// Of two of MariaDB's GTIDs, each a domain, a server and a number.
+fn is_at_or_after(gtid: &str, other: &str) -> bool {
+    let [gtid, other] =
+        [gtid, other].map(|text| Vec::from_iter(text.split('-').map_while(|part| part.parse::<u64>().ok())));
+    gtid.first() == other.first() && gtid.get(2) >= other.get(2)
 }
 
 fn edit_row(row: &mut Row, edit: &Value) -> Option<()> {

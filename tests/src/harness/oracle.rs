@@ -94,7 +94,7 @@ impl Kind {
             "timestamp" => Self::Timestamp,
             "vector" => Self::Vector,
             "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring" | "multipolygon"
-            | "geomcollection" => Self::Geometry,
+            | "geomcollection" | "geometrycollection" => Self::Geometry,
             _ => Self::Text,
         }
     }
@@ -103,7 +103,7 @@ impl Kind {
     fn select(self, column: &str) -> String {
         match self {
             Self::Integer | Self::Decimal => format!("{column} + 0"),
-            Self::Float | Self::Double => format!("CAST({column} AS DOUBLE)"),
+            Self::Float | Self::Double => format!("{column} * 1E0"),
             _ => column.to_owned(),
         }
     }

@@ -23,7 +23,8 @@ impl Orders {
 
     /// Creates the table in `database`, with ids from 1 to `rows`.
     pub fn create(database: Database, rows: u64) -> Result<Self> {
-        database.execute(include_str!("orders.sql"))?;
+        let script = include_str!("orders.sql");
+        database.execute(&if database.version()?.0 > 5 { script.into() } else { without_recursion(script) })?;
         database.execute(&format!("CALL fill({rows})"))?;
         Ok(Self { database })
     }
@@ -132,4 +133,12 @@ impl Drop for LiveWriter {
     fn drop(&mut self) {
         let _ = self.join();
     }
+}
+
+/// Counts the orders off from a table, since MySQL 5.7 has no WITH.
+fn without_recursion(script: &str) -> String {
+    let script = Vec::from_iter(script.lines().filter(|line| !line.contains("WITH RECURSIVE"))).join("\n");
+    let script = script.replace("FROM s;", "FROM (SELECT first + k AS i FROM steps WHERE k < n) s;");
+    let steps = Vec::from_iter((0..1000).map(|step| format!("({step})"))).join(", ");
+    format!("CREATE TABLE steps (k INT PRIMARY KEY); INSERT INTO steps VALUES {steps}; {script}")
 }

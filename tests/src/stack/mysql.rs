@@ -43,6 +43,18 @@ impl MySql {
         })
     }
 
+    /// As it ships, whatever the run's flavour.
+    pub fn shared_5_7() -> Result<&'static Self> {
+        static SHARED: OnceLock<Result<MySql>> = OnceLock::new();
+        lazily(&SHARED, || Self::start(MySqlOptions::flavour("5.7-stock")?))
+    }
+
+    /// As it ships, whatever the run's flavour.
+    pub fn shared_mariadb() -> Result<&'static Self> {
+        static SHARED: OnceLock<Result<MySql>> = OnceLock::new();
+        lazily(&SHARED, || Self::start(MySqlOptions::flavour("mariadb-stock")?))
+    }
+
     /// A server of the run's flavour, for one test.
     pub fn private() -> Result<Self> {
         Self::start(MySqlOptions::from_env()?)

@@ -17,7 +17,7 @@ pub fn lazily<T>(cell: &'static OnceLock<Result<T>>, start: impl FnOnce() -> Res
 }
 
 pub fn install_all() -> Result<()> {
-    install::mysql(MySqlOptions::from_env()?.version)?;
+    MySqlOptions::from_env()?.install()?;
     crate::ClickHouse::install_older_versions()?;
     [
         install::java,

@@ -106,7 +106,7 @@ fn write_scalar(out: &mut Vec<u8>, kind: u8, mut stored: Bytes<'_>, style: JsonS
             }
         }
         12 => write_string(out, sized(&mut stored)?, style),
-        15 => write_opaque(out, stored.byte()?, Bytes(sized(&mut stored)?))?,
+        15 => write_opaque(out, stored.byte()?, Bytes(sized(&mut stored)?), style)?,
         _ => return Err(INVALID),
     }
     Ok(())
@@ -139,7 +139,7 @@ fn sized<'a>(stored: &mut Bytes<'a>) -> Result<&'a [u8], Malformed> {
 }
 
 /// A value of one of MySQL's own column types.
-fn write_opaque(out: &mut Vec<u8>, column_type: u8, mut stored: Bytes<'_>) -> Result<(), Malformed> {
+fn write_opaque(out: &mut Vec<u8>, column_type: u8, mut stored: Bytes<'_>, style: JsonStyle) -> Result<(), Malformed> {
     match column_type {
         246 => {
             let (precision, scale) = (stored.byte()?, stored.byte()?);
@@ -158,11 +158,12 @@ fn write_opaque(out: &mut Vec<u8>, column_type: u8, mut stored: Bytes<'_>) -> Re
                 clock.write(out, 6);
             });
         }
-        253 => render::text(out, &Charset::Utf8.decode(stored.0)),
+        253 if !style.encodes_opaque_strings => render::text(out, &Charset::Utf8.decode(stored.0)),
         _ => {
             // MySQL breaks base64 into lines of 76 characters.
             let lines: Vec<_> = stored.0.chunks(57).map(|line| BASE64_STANDARD.encode(line)).collect();
-            render::text(out, &format!("base64:type{column_type}:{}", lines.join("\n")));
+            let lines = lines.join(if style.leaves_line_breaks { "\n" } else { "\\n" });
+            render::quoted(out, |out| out.extend_from_slice(format!("base64:type{column_type}:{lines}").as_bytes()));
         }
     }
     Ok(())

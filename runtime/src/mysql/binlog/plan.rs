@@ -8,7 +8,10 @@ use super::{
 };
 use crate::{
     model::{Column, ColumnKind, Definition, Encoding, Origin, SessionSettings},
-    mysql::{charset::Charset, dialect::JsonStyle},
+    mysql::{
+        charset::Charset,
+        dialect::{JsonStyle, MapStyle},
+    },
     record::render::{self, RowFormat},
 };
 
@@ -33,6 +36,8 @@ struct Decoder {
     storage: Storage,
     unsigned: bool,
     json: JsonStyle,
+    /// Added to each float: 0 takes the sign off a zero, and -0 changes nothing.
+    zero: f32,
     /// `None` for bytes that are not text.
     charset: Option<Charset>,
     /// For ENUM and SET. `None` for a label that the catalog may have garbled.
@@ -42,9 +47,9 @@ struct Decoder {
 impl RowPlan {
     /// For a definition that [fits](TableMap::fits) the map, with one of `charsets` for each column.
     pub fn new(origin: &Origin, map: &TableMap, definition: &Definition, charsets: Vec<Charset>) -> Self {
-        let columns = map.columns.iter().zip(definition.columns()).zip(charsets);
+        let columns = map.columns_of(definition).into_iter().zip(definition.columns()).zip(charsets);
         let columns =
-            columns.map(|((mapped, known), charset)| Decoder::new(mapped, known, charset, map.style.json)).collect();
+            columns.map(|((mapped, known), charset)| Decoder::new(mapped, known, charset, map.style)).collect();
         Self { layout: RowFormat::new(origin, &definition.schema), columns, dependence: OnceLock::new() }
     }
 
@@ -67,7 +72,7 @@ impl RowPlan {
 }
 
 impl Decoder {
-    fn new(mapped: &MappedColumn, (column, encoding): (&Column, &Encoding), charset: Charset, json: JsonStyle) -> Self {
+    fn new(mapped: &MappedColumn, (column, encoding): (&Column, &Encoding), charset: Charset, style: MapStyle) -> Self {
         let labels = match (&mapped.labels, &column.kind) {
             (Some(logged), _) => logged.iter().map(|label| Some(charset.decode(label).into_owned())).collect(),
             (None, ColumnKind::Enum { labels } | ColumnKind::Set { labels }) => {
@@ -78,7 +83,8 @@ impl Decoder {
             _ => Vec::new(),
         };
         let charset = encoding.charset.is_some().then_some(charset);
-        Self { storage: mapped.storage, unsigned: is_unsigned(column), json, charset, labels }
+        let zero = if style.zeros_lack_signs { 0.0 } else { -0.0 };
+        Self { storage: mapped.storage, unsigned: is_unsigned(column), json: style.json, zero, charset, labels }
     }
 
     #[inline]
@@ -96,8 +102,8 @@ impl Decoder {
         match self.storage {
             Storage::Integer { .. } if self.unsigned => render::integer(out, little_endian(stored)),
             Storage::Integer { .. } => render::integer(out, signed(stored)),
-            Storage::Float => render::float(out, f32::from_bits(little_endian(stored) as u32)),
-            Storage::Double => render::float(out, f64::from_bits(little_endian(stored))),
+            Storage::Float => render::float(out, f32::from_bits(little_endian(stored) as u32) + self.zero),
+            Storage::Double => render::float(out, f64::from_bits(little_endian(stored)) + f64::from(self.zero)),
             Storage::Decimal { precision, scale } => {
                 out.push(b'"');
                 decimal::write(out, stored, precision, scale)?;

@@ -103,6 +103,7 @@ impl<'a> Query<'a> {
             case: server.name_case(),
             mode: SqlMode(variables.sql_mode),
             has_explicit_defaults: variables.has_explicit_defaults,
+            runs_mariadb_comments: server.dialect.runs_mariadb_comments(),
             uses_temporary_tables: self.flags & THREAD_SPECIFIC != 0,
         };
         Ok(parse(&charset.decode(self.text), &context))

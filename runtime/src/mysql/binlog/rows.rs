@@ -172,6 +172,10 @@ fn split_image<'a>(
             Width::Counted(bytes) => Field::Value(rest.counted(bytes.into())?),
         });
     }
+    if let Some(places) = &map.places {
+        places.iter().enumerate().for_each(|(index, place)| fields[index] = fields[*place]);
+        fields.truncate(places.len());
+    }
     Ok(())
 }
 

@@ -175,6 +175,10 @@ impl Storage {
         matches!(self, Self::Chars { max_bytes: 4 | 16, padded: true })
     }
 
+    fn is_old_time(self) -> bool {
+        matches!(self, Self::OldDateTime | Self::OldTimestamp | Self::OldTime)
+    }
+
     fn has_labels(self) -> bool {
         matches!(self, Self::Enum { .. } | Self::Set { .. })
     }
@@ -198,7 +202,7 @@ impl MappedColumn {
     fn is_ambiguous(&self, charsets: &Charsets) -> bool {
         let is_binary = self.collation.and_then(|id| charsets.of_collation(id)).is_none_or(is_binary);
         (self.storage.may_be_packed_text() && is_binary)
-            || matches!(self.storage, Storage::OldDateTime | Storage::OldTimestamp | Storage::OldTime)
+            || self.storage.is_old_time()
             || self.name.as_deref().is_some_and(dialect::is_hidden_column)
     }
 
@@ -280,6 +284,8 @@ pub struct TableMap {
     pub style: MapStyle,
     pub columns: Vec<MappedColumn>,
     pub primary_key: Vec<usize>,
+    /// The columns that its rows are cut down to, unless that is all.
+    pub(super) places: Option<Vec<usize>>,
 }
 
 impl TableMap {
@@ -294,7 +300,12 @@ impl TableMap {
             let width = storage.width();
             Ok(MappedColumn { storage, width, nullable, unsigned: None, collation: None, name: None, labels: None })
         });
-        let mut map = Self { style: raw.style, columns: columns.collect::<Result<_, _>>()?, primary_key: Vec::new() };
+        let mut map = Self {
+            style: raw.style,
+            columns: columns.collect::<Result<_, _>>()?,
+            primary_key: Vec::new(),
+            places: None,
+        };
         while !body.is_empty() {
             map.read_optional(body.byte()?, Bytes(body.packed_bytes()?))?;
         }
@@ -319,13 +330,38 @@ impl TableMap {
             if key.is_empty() { self.primary_key.clone() } else { key.iter().map(position).collect::<Option<_>>()? };
         let is_usable =
             !key.is_empty() && key.iter().all(|&index| columns.get(index).is_some_and(|column| !column.nullable));
-        is_usable.then(|| Definition { schema: Schema { columns, key }, encodings, index: None, cascades: Vec::new() })
+        is_usable.then(|| Definition {
+            schema: Schema { columns, key },
+            encodings,
+            index: None,
+            cascades: Vec::new(),
+            projection: None,
+        })
+    }
+
+    /// Whether only a definition that fits it can say where its rows end: MariaDB's old times may hide a fraction.
+    pub fn may_hide_widths(&self) -> bool {
+        self.style.disguises_columns && self.columns.iter().any(|column| column.storage.is_old_time())
+    }
+
+    /// Has its rows give only the columns of a definition that it fits.
+    pub fn project(&mut self, definition: &Definition) {
+        self.places = definition.projection.as_ref().map(|projection| projection.places.clone());
+    }
+
+    /// Those that stand where the definition's do.
+    pub(super) fn columns_of(&self, definition: &Definition) -> Vec<&MappedColumn> {
+        match &definition.projection {
+            Some(projection) => projection.places.iter().filter_map(|place| self.columns.get(*place)).collect(),
+            None => self.columns.iter().collect(),
+        }
     }
 
     /// Whether the definition agrees with all that the map says.
     pub fn fits(&self, charsets: &Charsets, definition: &Definition) -> bool {
-        self.columns.len() == definition.encodings.len()
-            && self.columns.iter().zip(definition.columns()).all(|(mapped, known)| {
+        let columns = self.columns_of(definition);
+        columns.len() == definition.encodings.len()
+            && columns.into_iter().zip(definition.columns()).all(|(mapped, known)| {
                 mapped.describe(charsets, Some(known)).is_some_and(|(column, encoding)| (&column, &encoding) == known)
             })
     }

@@ -23,7 +23,8 @@ pub fn timestamp(stored: &[u8]) -> (Date, Clock) {
     let (seconds, micros) = (big_endian(seconds) as u32, micros(big_endian(fraction), fraction.len()) as u32);
     let clock = Clock { hours: seconds / 3600 % 24, minutes: seconds / 60 % 60, seconds: seconds % 60, micros };
     match jiff::Timestamp::from_second(seconds.into()) {
-        Ok(instant) if seconds > 0 => {
+        // MariaDB also has the instants within the first second.
+        Ok(instant) if seconds > 0 || micros > 0 => {
             let day = jiff::tz::Offset::UTC.to_datetime(instant);
             (Date { year: day.year() as u32, month: day.month() as u32, day: day.day() as u32 }, clock)
         }

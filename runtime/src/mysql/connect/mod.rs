@@ -3,7 +3,7 @@
 mod tls;
 
 use super::dialect::Dialect;
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use mysql::{Conn, DriverError, Error, MySqlError, OptsBuilder, prelude::Queryable};
 use mysql_common::proto::codec::error::PacketCodecError;
@@ -16,6 +16,8 @@ use self::tls::Tls;
 use crate::config::Config;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// ProxySQL answers exactly this text itself. The version that it gives is only a setting of its own.
+const ASK_FOR_PROXY: &str = "select @@version_comment limit 1";
 
 #[derive(Clone)]
 pub struct Connector {
@@ -37,6 +39,7 @@ impl Connector {
             .user(Some(&mysql.user))
             .pass(password)
             .ssl_opts(tls.options())
+            .connect_attrs(Some(attributes(config)))
             // Otherwise the driver moves to a local socket, which may belong to another server.
             .prefer_socket(false)
             .tcp_connect_timeout(Some(CONNECT_TIMEOUT))
@@ -66,6 +69,15 @@ impl Connector {
         .map_err(|error| self.explain(&error))?;
 
         let explain = |error| self.explain(&error);
+        let comment: Option<Vec<u8>> = connection.query_first(ASK_FOR_PROXY).map_err(explain)?;
+        if comment.is_some_and(|comment| comment.starts_with(b"(ProxySQL")) {
+            let message = format!(
+                "the server at {} is ProxySQL, which may send each statement to another server and reports a version of \
+                 its own: use the address of MySQL itself, or set fast_forward = 1 for user {} in mysql_users",
+                self.address, self.user
+            );
+            return Err(Problem::new(Reason::UnsupportedServer, message));
+        }
         let version: Option<String> = connection.query_first("SELECT VERSION()").map_err(explain)?;
         let dialect = Dialect::of(&version.unwrap_or_default());
         dialect.refuse_unsupported(&self.address)?;
@@ -126,6 +138,14 @@ impl Connector {
         );
         Problem::new(Reason::SourceUnreachable, message)
     }
+}
+
+/// What `performance_schema.session_connect_attrs` shows of each connection.
+fn attributes(config: &Config) -> HashMap<&'static str, String> {
+    let metadata = &config.pipeline.metadata;
+    let own = [("pipeline", &metadata.name), ("namespace", &metadata.namespace)];
+    let own = own.into_iter().filter_map(|(name, value)| Some((name, value.clone()?)));
+    own.chain([("program_name", "syncline".into())]).collect()
 }
 
 pub(super) fn error_code(error: &Error) -> Option<u16> {

@@ -11,7 +11,8 @@ use crate::model::{Alteration, LoggedEdit, PartitionChange, TableName};
 const TABLE_OPTIONS: &str = "ALGORITHM|LOCK|AUTO_INCREMENT|AUTOEXTEND_SIZE|AVG_ROW_LENGTH|CHARSET|CHECKSUM|COLLATE|\
     COMMENT|COMPRESSION|DELAY_KEY_WRITE|ENCRYPTION|ENGINE|ENGINE_ATTRIBUTE|KEY_BLOCK_SIZE|MAX_ROWS|MIN_ROWS|PACK_KEYS|\
     ROW_FORMAT|SECONDARY_ENGINE|SECONDARY_ENGINE_ATTRIBUTE|STATS_AUTO_RECALC|STATS_PERSISTENT|STATS_SAMPLE_PAGES|\
-    STORAGE|TABLE_CHECKSUM|TABLESPACE";
+    STORAGE|TABLE_CHECKSUM|TABLESPACE|ENCRYPTED|ENCRYPTION_KEY_ID|PAGE_CHECKSUM|PAGE_COMPRESSED|\
+    PAGE_COMPRESSION_LEVEL|TRANSACTIONAL";
 
 /// An alteration that changes no column, though it may rebuild the table.
 pub(super) fn rebuild(mode: SqlMode) -> Alteration {
@@ -27,10 +28,23 @@ struct Clauses {
     exchanged: Option<TableName>,
 }
 
-/// `words` start at the table's name.
+/// `words` follow ALTER.
 pub(super) fn effects(mut words: Words<'_>) -> Option<Vec<Effect>> {
-    let table = words.table()?;
     let mut read = Clauses { alteration: rebuild(words.context.mode), ..Clauses::default() };
+    while !words.eat("TABLE") {
+        if words.eat("IGNORE") {
+            read.alteration = rebuild(SqlMode::default());
+            read.alteration.rewrite("ALTER IGNORE TABLE may have deleted rows");
+        } else {
+            words.eat("ONLINE").then_some(())?;
+        }
+    }
+    words.eat("IF EXISTS");
+    let table = words.table()?;
+    words.eat_wait();
+    if words.starts_with("CONVERT PARTITION|TABLE") {
+        return conversion(table, words, read.alteration);
+    }
     // These end the statement with no comma before them. MySQL refuses them if a row would have no partition.
     for ending in ["PARTITION BY", "REMOVE PARTITIONING"] {
         if let Some((before, _)) = words.split_at(ending) {
@@ -66,10 +80,31 @@ pub(super) fn effects(mut words: Words<'_>) -> Option<Vec<Effect>> {
     })
 }
 
+/// MariaDB makes a table of a partition, or the reverse.
+fn conversion(table: TableName, mut words: Words<'_>, mut alteration: Alteration) -> Option<Vec<Effect>> {
+    alteration.partitions = PartitionChange::Unknown;
+    alteration.rewrite("a partition was converted into a table, or from one");
+    let (moved, other) = if words.eat("CONVERT TABLE") {
+        let other = words.table()?;
+        (Move::new(&other, &table), Effect::Drop { table: other, renamed_to: None })
+    } else {
+        words.eat("CONVERT PARTITION");
+        words.name().filter(|_| words.eat("TO TABLE"))?;
+        let other = words.table()?;
+        (Move { taken: Taken::Partition, ..Move::new(&table, &other) }, Effect::Replace(other))
+    };
+    Some(vec![Effect::Moves(vec![moved]), Effect::Alter(table, alteration), other])
+}
+
+/// The binlog does not say whether a clause with IF EXISTS or IF NOT EXISTS did anything, so no store can repeat it.
+fn note_edit(alteration: &mut Alteration, edit: LoggedEdit, is_conditional: bool) {
+    if is_conditional { alteration.rewrite(edit.to_string()) } else { alteration.edit(edit) }
+}
+
 fn asks_for_no_copy(mut clause: Words<'_>) -> bool {
     let is_algorithm = clause.eat("ALGORITHM");
     clause.eat_symbol('=');
-    is_algorithm && clause.eat("INSTANT|INPLACE")
+    is_algorithm && clause.eat("INSTANT|INPLACE|NOCOPY")
 }
 
 /// A further partition's or column's name.
@@ -108,6 +143,7 @@ impl Clauses {
             self.note_partition(words);
             Some(())
         } else if words.eat("DROP PARTITION") {
+            words.eat("IF EXISTS");
             alteration.partitions = PartitionChange::Dropped(Vec::new());
             alteration.rewrite("DROP PARTITION removed rows that the sinks can't look up");
             self.note_partition(words);
@@ -140,6 +176,7 @@ impl Clauses {
         } else if words.eat("ALTER") {
             if !words.eat("INDEX|CHECK|CONSTRAINT") {
                 words.eat("COLUMN");
+                words.eat("IF EXISTS");
                 self.new_defaults.push(words.lower_name()?);
             }
             Some(())
@@ -153,6 +190,7 @@ impl Clauses {
         // An action on a foreign key may begin here, and a primary key makes its columns NOT NULL.
         alteration.needs_comparing |= words.mentions("REFERENCES");
         words.eat("COLUMN");
+        let is_conditional = words.eat("IF NOT EXISTS");
         for mut item in words.eat_group().unwrap_or(words).clauses() {
             if item.starts_with("INDEX|KEY|UNIQUE|FULLTEXT|SPATIAL|CONSTRAINT|FOREIGN|CHECK|PRIMARY") {
                 alteration.touches_columns |= item.mentions("PRIMARY");
@@ -161,9 +199,11 @@ impl Clauses {
                 let column = item.lower_name()?;
                 match new_column::old_rows(item) {
                     Some(OldRows::Null) => {}
-                    Some(OldRows::Constant(value)) => {
-                        alteration.edit(LoggedEdit::Add { column: column.clone(), value: Some(value) })
-                    }
+                    Some(OldRows::Constant(value)) => note_edit(
+                        alteration,
+                        LoggedEdit::Add { column: column.clone(), value: Some(value) },
+                        is_conditional,
+                    ),
                     None => alteration.rewrite(format!("ADD COLUMN {column} gives existing rows a value")),
                 }
                 alteration.added.push(column);
@@ -178,13 +218,16 @@ impl Clauses {
             alteration.touches_columns = true;
             alteration.dropped_indexes.push("primary".into());
         } else if words.eat("INDEX|KEY|CHECK") {
+            words.eat("IF EXISTS");
             alteration.dropped_indexes.push(words.lower_name()?);
         } else if words.eat("FOREIGN KEY") || words.eat("CONSTRAINT") {
+            words.eat("IF EXISTS");
             // Until here its cascades still count, though the catalog no longer has them.
             alteration.touches_columns = true;
             alteration.dropped_indexes.push(words.lower_name()?);
         } else {
             words.eat("COLUMN");
+            words.eat("IF EXISTS");
             alteration.touches_columns = true;
             alteration.dropped.push(words.lower_name()?);
             words.eat("RESTRICT|CASCADE");
@@ -197,9 +240,10 @@ impl Clauses {
             return Some(());
         }
         if words.eat("COLUMN") {
+            let is_conditional = words.eat("IF EXISTS");
             let from = words.lower_name().filter(|_| words.eat("TO"))?;
             let to = words.lower_name()?;
-            self.alteration.edit(LoggedEdit::Rename { from: from.clone(), to: to.clone() });
+            note_edit(&mut self.alteration, LoggedEdit::Rename { from: from.clone(), to: to.clone() }, is_conditional);
             self.alteration.renamed.push((from, to));
             self.alteration.touches_columns = true;
         } else {
@@ -213,11 +257,12 @@ impl Clauses {
     fn modify(&mut self, mut words: Words<'_>) -> Option<()> {
         let (alteration, is_change) = (&mut self.alteration, !words.eat("MODIFY") && words.eat("CHANGE"));
         words.eat("COLUMN");
+        let is_conditional = words.eat("IF EXISTS");
         let from = words.lower_name()?;
         let to = if is_change { words.lower_name()? } else { from.clone() };
         (alteration.touches_columns, alteration.needs_comparing) = (true, true);
         if from != to {
-            alteration.edit(LoggedEdit::Rename { from: from.clone(), to: to.clone() });
+            note_edit(alteration, LoggedEdit::Rename { from: from.clone(), to: to.clone() }, is_conditional);
             alteration.renamed.push((from, to.clone()));
         }
         alteration.modified.push(to);

@@ -5,8 +5,8 @@
 use std::collections::BTreeSet;
 
 use super::{
-    lexer::{self, Token},
-    words::{StatementContext, Words},
+    lexer::{self, StatementContext, Token},
+    words::Words,
 };
 use crate::model::TableName;
 
@@ -30,7 +30,7 @@ pub struct NamedTables {
 
 /// `None` unless it is understood.
 pub fn named_tables(sql: &str, context: &StatementContext<'_>) -> Option<NamedTables> {
-    let tokens: Vec<_> = lexer::tokens(sql, context.mode).collect();
+    let tokens: Vec<_> = lexer::tokens(sql, context).collect();
     let (mut words, mut named) = (Words { rest: &tokens, context }, NamedTables::default());
     if tokens.iter().any(may_hide_words) {
         return None;

@@ -1,6 +1,6 @@
 //! What a new column holds in the rows that exist.
 
-use super::{Token, Words};
+use super::{SqlMode, Token, Words};
 use crate::model::Constant;
 
 /// The words of a new column's definition that give it no value.
@@ -24,6 +24,8 @@ pub fn old_rows(mut words: Words<'_>) -> Option<OldRows> {
     }
     // With a size, such a column rounds its default.
     let may_round = words.starts_with("FLOAT|DOUBLE|REAL") && words.rest.contains(&Token::Symbol('('));
+    // These have forms and a zero of their own.
+    let is_packed = words.eat("UUID|INET4|INET6");
     let (mut default, mut is_required) = (None, false);
     while !words.is_empty() {
         if words.eat("CHARACTER|CHAR SET")
@@ -41,8 +43,9 @@ pub fn old_rows(mut words: Words<'_>) -> Option<OldRows> {
         }
     }
     match default {
-        Some(OldRows::Constant(_)) if may_round => None,
+        Some(OldRows::Constant(_)) if may_round || is_packed => None,
         Some(OldRows::Null) if is_required => None,
+        None if is_required && is_packed => None,
         None if is_required => Some(OldRows::Constant(Constant::Implicit)),
         default => default.or(Some(OldRows::Null)),
     }
@@ -60,6 +63,7 @@ fn constant(words: &mut Words<'_>) -> Option<Constant> {
         [Token::Word(whole), ..] if is_digits(whole) => (1, Constant::Number(format!("{sign}{whole}"))),
         _ if !sign.is_empty() => return None,
         [Token::Word("b" | "B"), Token::Text(bits), ..] => (2, Constant::Bits(u64::from_str_radix(bits, 2).ok()?)),
+        [Token::Text(""), ..] if words.context.mode.has(SqlMode::EMPTY_STRING_IS_NULL) => return None,
         [Token::Text(text), ..] if text.bytes().all(is_plain) => (1, Constant::Text(text.into())),
         _ if words.starts_with("TRUE") => (1, Constant::Number("1".into())),
         _ if words.starts_with("FALSE") => (1, Constant::Number("0".into())),

@@ -110,7 +110,7 @@ fn strings_end_where_the_session_ended_them() {
 
 #[test]
 fn a_statement_that_is_not_understood_touches_every_table_that_it_may_name() {
-    for sql in ["CREATE OR REPLACE TABLE t (a INT)", "FLASHBACK o.u, d.t", "TRUNCATE \"t\"", "TRUNCATE 'x /* t"] {
+    for sql in ["ALTER SOMEHOW TABLE t FORCE", "FLASHBACK o.u, d.t", "TRUNCATE \"t\"", "TRUNCATE 'x /* t"] {
         assert_eq!(touched(&of(sql)), (true, true), "{sql}");
     }
     assert_eq!(touched(&of("REPAIR TABLE t")), (false, true));
@@ -131,4 +131,55 @@ fn statements_about_other_things_have_no_effect() {
     ] {
         assert_eq!(of(sql), [], "{sql}");
     }
+}
+
+#[test]
+fn mariadbs_own_statements_are_understood() {
+    let dropped = |table| Effect::Drop { table: t(table), renamed_to: None };
+    for (sql, expected) in [
+        ("CREATE OR REPLACE TABLE t (a INT)", vec![dropped("t"), Effect::Create(t("t"))]),
+        ("CREATE OR REPLACE DATABASE o", vec![Effect::DropDatabase("o".into())]),
+        ("CREATE OR REPLACE DEFINER=`a`@`%` TRIGGER g BEFORE INSERT ON t FOR EACH ROW DO 1", vec![Effect::DropTrigger]),
+        ("SET STATEMENT lock_wait_timeout = 1 FOR TRUNCATE t WAIT 5", vec![Effect::Truncate(t("t"))]),
+        ("DROP TABLE IF EXISTS t, u NOWAIT", vec![dropped("t"), dropped("u")]),
+        ("RENAME TABLE IF EXISTS t NOWAIT TO u", of("RENAME TABLE t TO u")),
+        ("CREATE SEQUENCE t", vec![]),
+    ] {
+        assert_eq!(of(sql), expected, "{sql}");
+    }
+    for (sql, expected) in [
+        ("ALTER ONLINE TABLE IF EXISTS t WAIT 1 ADD COLUMN IF NOT EXISTS c UUID, DROP IF EXISTS e", (true, false)),
+        ("ALTER TABLE t DROP INDEX IF EXISTS i, ALTER INDEX j IGNORED, PAGE_COMPRESSED = 1", (false, false)),
+        ("ALTER IGNORE TABLE t ADD UNIQUE (a)", (false, true)),
+        ("ALTER TABLE t ADD SYSTEM VERSIONING", (true, true)),
+        ("ALTER TABLE t CONVERT PARTITION p TO TABLE u", (false, true)),
+        ("ANALYZE DELETE FROM t", (false, true)),
+    ] {
+        assert_eq!(touched(&of(sql)), expected, "{sql}");
+    }
+    assert_eq!(under(SqlMode::MSSQL, "TRUNCATE [a 'b]]]"), [Effect::Truncate(t("a 'b]"))]);
+}
+
+#[test]
+fn a_clause_that_may_have_done_nothing_is_no_edit_for_a_store() {
+    let edits = |clause: &str| match &under(SqlMode::EMPTY_STRING_IS_NULL, &format!("ALTER TABLE t {clause}"))[..] {
+        [Effect::Alter(_, alteration)] if alteration.rewrites_rows => alteration.edits.len(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(edits("ADD c INT DEFAULT 1"), 1);
+    for clause in [
+        "ADD IF NOT EXISTS c INT DEFAULT 1",
+        "CHANGE IF EXISTS a b INT",
+        "ADD c UUID NOT NULL",
+        "ADD c TEXT DEFAULT ''",
+    ] {
+        assert_eq!(edits(clause), 0, "{clause}");
+    }
+}
+
+#[test]
+fn only_mariadb_runs_its_own_comments() {
+    let sql = "ALTER TABLE t FORCE /*M 999999 , ADD a INT DEFAULT 1 */ /*M!100100, DROP b*/";
+    let mariadb = StatementContext { database: "d", runs_mariadb_comments: true, ..StatementContext::default() };
+    assert_eq!((touched(&of(sql)), touched(&effects(sql, &mariadb))), ((false, false), (true, false)));
 }

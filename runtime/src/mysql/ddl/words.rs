@@ -1,21 +1,7 @@
 //! A cursor over a statement's tokens. Keywords are given as one text: `a b` is a sequence, and `a|b` a choice.
 
-use syncline_crds::NameCase;
-
-use super::{SqlMode, Token};
+use super::{StatementContext, Token};
 use crate::model::{TableName, lower};
-
-/// How the session that sent a statement reads it.
-#[derive(Default)]
-pub struct StatementContext<'a> {
-    pub database: &'a str,
-    pub case: NameCase,
-    pub mode: SqlMode,
-    /// `explicit_defaults_for_timestamp` is known to be on.
-    pub has_explicit_defaults: bool,
-    /// A name may mean one of the session's temporary tables.
-    pub uses_temporary_tables: bool,
-}
 
 #[derive(Clone, Copy)]
 pub struct Words<'a> {
@@ -51,6 +37,14 @@ impl<'a> Words<'a> {
 
     pub fn eat_symbol(&mut self, symbol: char) -> bool {
         self.rest.strip_prefix(&[Token::Symbol(symbol)]).map(|rest| self.rest = rest).is_some()
+    }
+
+    /// Takes MariaDB's limit on the wait for a table's lock.
+    pub fn eat_wait(&mut self) {
+        if self.eat("WAIT") {
+            self.eat_value();
+        }
+        self.eat("NOWAIT");
     }
 
     /// Takes a setting's value: one word, name or string, perhaps after `=`.
@@ -123,6 +117,11 @@ impl<'a> Words<'a> {
 
     /// A list of tables that ends the statement.
     pub fn tables(&self) -> Option<Vec<TableName>> {
-        self.clauses().map(|mut clause| clause.table().and_then(|table| clause.ended(table))).collect()
+        let table = |mut clause: Self| {
+            let table = clause.table()?;
+            clause.eat_wait();
+            clause.ended(table)
+        };
+        self.clauses().map(table).collect()
     }
 }

@@ -24,6 +24,8 @@ pub struct MapStyle {
     pub geometries_have_charsets: bool,
     /// UUID, INET6 and INET4 look like BINARY, old temporal types hide their fractions, and there are hidden columns.
     pub disguises_columns: bool,
+    /// SELECT gives a stored -0 as 0.
+    pub zeros_lack_signs: bool,
     pub json: JsonStyle,
 }
 
@@ -34,6 +36,10 @@ pub struct JsonStyle {
     pub drops_zero_fractions: bool,
     /// The character 0x1f stands for itself in a string.
     pub leaves_unit_separators: bool,
+    /// An opaque string is in base64, like any other opaque value.
+    pub encodes_opaque_strings: bool,
+    /// The line breaks in that base64 stand for themselves.
+    pub leaves_line_breaks: bool,
 }
 
 impl Dialect {
@@ -42,9 +48,15 @@ impl Dialect {
         if self.is_mariadb() || self.is_mysql_from([8, 0, 17]) {
             return Ok(JsonStyle::default());
         }
-        let text: Option<String> = connection.query_first("SELECT JSON_ARRAY(1e0, CHAR(31 USING utf8mb4))")?;
+        let text: Option<String> =
+            connection.query_first("SELECT JSON_ARRAY(1e0, CHAR(31 USING utf8mb4), CAST(SPACE(60) AS BINARY))")?;
         let text = text.unwrap_or_default();
-        Ok(JsonStyle { drops_zero_fractions: !text.contains("1.0"), leaves_unit_separators: text.contains('\u{1f}') })
+        Ok(JsonStyle {
+            drops_zero_fractions: !text.contains("1.0"),
+            leaves_unit_separators: text.contains('\u{1f}'),
+            encodes_opaque_strings: true,
+            leaves_line_breaks: text.contains('\n'),
+        })
     }
 
     /// For the files that this version wrote, on a server that prints JSON so.
@@ -54,6 +66,7 @@ impl Dialect {
             years_lack_signs: !is_mariadb && !self.is_mysql_from([8, 0, 22]),
             geometries_have_charsets: is_mariadb,
             disguises_columns: is_mariadb,
+            zeros_lack_signs: is_mariadb,
             json,
         }
     }

@@ -30,4 +30,14 @@ impl Dialect {
         let own = own.into_iter().filter_map(|(applies, setting)| applies.then_some(setting));
         Vec::from_iter([COMMON].into_iter().chain(own)).join(", ")
     }
+
+    /// Whether a `SET_VAR` hint can give one statement its own time zone and modes. Others ignore such a hint.
+    pub fn obeys_setting_hints(self) -> bool {
+        self.is_mysql_from([8, 0, 17])
+    }
+
+    /// To MySQL, `/*M! … */` is a plain comment.
+    pub fn runs_mariadb_comments(self) -> bool {
+        self.is_mariadb()
+    }
 }

@@ -65,6 +65,8 @@ pub fn literal(value: &KeyValue, kind: &ColumnKind, text: Option<(&str, &str)>) 
         (_, Some((charset, collation))) => {
             format!("CONVERT({bytes} USING {}) COLLATE {}", quote(charset), quote(collation))
         }
+        // Text without a collation is a UUID or an address, which would take a binary string for its stored form.
+        (ColumnKind::Text { .. }, None) if matches!(value, KeyValue::Stored(_)) => format!("_utf8mb4 {bytes}"),
         _ => bytes,
     }
 }

@@ -48,7 +48,7 @@ impl Reading<'_> {
             parts.iter().for_each(|part| _ = part.overrides.get_or_init(|| settled.clone()));
             overrides.get_or_init(|| settled);
         }
-        Ok(())
+        Ok(overrides.get().map_or(Ok(()), |settled| settled.enter(self.connection, self.server.dialect))?)
     }
 
     /// Cuts up to `count` chunks of `rows` rows off the range's start.

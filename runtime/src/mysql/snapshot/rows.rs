@@ -118,7 +118,7 @@ fn write_value(out: &mut Vec<u8>, value: &Value, kind: &ColumnKind, charset: &Ch
         (Value::Float(number), Kind::Float) => render::float(out, *number),
         (Value::Double(number), Kind::Double) => render::float(out, *number),
         (Value::Bytes(bytes), Kind::Text { .. } | Kind::Enum { .. } | Kind::Set { .. } | Kind::Json) => {
-            render::text(out, &charset.decode(bytes));
+            render::text(out, &charset.decode_selected(bytes));
         }
         (Value::Bytes(digits), Kind::Decimal { .. }) => {
             let zerofill = digits.windows(2).take_while(|pair| pair[0] == b'0' && pair[1] != b'.').count();

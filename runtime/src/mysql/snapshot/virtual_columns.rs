@@ -3,8 +3,11 @@
 //! Such a column has the value that a session with the server's default settings sees. So a copy of its table runs in
 //! the server's time zone and modes, and a row that was logged under settings in doubt is read again.
 
-use crate::mysql::columns::{self, CatalogColumn};
-use mysql::{Conn, Value};
+use crate::mysql::{
+    columns::{self, CatalogColumn},
+    dialect::Dialect,
+};
+use mysql::{Conn, Value, prelude::Queryable};
 
 use crate::model::{Defaults, SessionSettings, TableName};
 
@@ -31,6 +34,16 @@ impl Overrides {
             zone: defaults.local_zone().filter(|_| dependence.time_zone).map(quoted),
             modes: needs_modes.then(|| quoted(&format!("ALLOW_INVALID_DATES,{}", defaults.zero_date_modes.join(",")))),
         }
+    }
+
+    /// Where hints do nothing, gives the session these settings in place of the last table's.
+    pub fn enter(&self, connection: &mut Conn, dialect: Dialect) -> mysql::Result<()> {
+        if dialect.obeys_setting_hints() {
+            return Ok(());
+        }
+        let zone = self.zone.as_deref().unwrap_or("'+00:00'");
+        let modes = self.modes.as_deref().unwrap_or("'ALLOW_INVALID_DATES'");
+        connection.query_drop(format!("SET time_zone = {zone}, sql_mode = {modes}"))
     }
 
     /// Optimizer hints, each followed by a space.

@@ -10,7 +10,7 @@ use syncline_crds::{
     same_column,
 };
 
-use super::{Capture, Fitted, ShapingError, keyless, naming::sink_hides};
+use super::{Capture, Fitted, ShapingError, grants, keyless, naming::sink_hides};
 use crate::{
     config::Config,
     model::{Definition, Details, Origin, Schema, TableName, lower, table_of},
@@ -94,6 +94,9 @@ pub fn build_transform(
     for Exposure { sink, approval: PendingApproval { id, message } } in exposures {
         let message = format!("{message}, so it is held back. Hide that column too or, to show it, approve {id}");
         fitted.hold_back(sink.as_deref(), Problem::new(Reason::HidingInDoubt, message))?;
+    }
+    if definition.is_partly_granted() {
+        grants::fit(&mut fitted.entry.columns, &definition.schema, origin).map_err(ShapingError::Table)?;
     }
     if !fitted.entry.has_transform() && !definition.is_keyless() && definition.nullable_key().next().is_none() {
         return Ok(None);

@@ -3,6 +3,7 @@
 mod census;
 pub mod children;
 pub mod derived;
+mod grants;
 pub mod hiding;
 mod keyless;
 pub mod merges;

@@ -158,8 +158,13 @@ fn a_renamed_table_keeps_what_was_hidden_of_it() {
 fn only_a_table_like_a_member_joins_a_merged_target_unasked() {
     let mut spec = spec(json!([{"from": "shop.*", "to": "orders"}]), json!([]));
     let table = |name: &str, columns| {
-        let definition =
-            Definition { schema: schema(columns), encodings: Vec::new(), index: None, cascades: Vec::new() };
+        let definition = Definition {
+            schema: schema(columns),
+            encodings: Vec::new(),
+            index: None,
+            cascades: Vec::new(),
+            projection: None,
+        };
         let state = TableState::new(
             TableName::new("shop", name).at("s"),
             &Table { to: Some("orders".into()), ..Table::default() },

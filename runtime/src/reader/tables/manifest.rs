@@ -27,6 +27,7 @@ pub fn follow_tables(
     for name in &tables.names() {
         let Some(table) = tables.get_mut(name) else { continue };
         let old = Outline::of(&table.state);
+        let may_have_grants = table.definition().is_some_and(|definition| definition.is_partly_granted());
         let keeps_target = |entry: &&syncline_crds::Table| {
             let new = Outline { target: entry.target(&name.database, &name.table), ..old.clone() };
             changes::of_records(&old, &new).is_none()
@@ -38,7 +39,7 @@ pub fn follow_tables(
             }
             Some(_) => {
                 follow_rules(context, tables, name)?;
-                if needs_comments {
+                if needs_comments || may_have_grants {
                     tables.refresh(context, name, false)?;
                 }
             }

@@ -26,8 +26,14 @@ pub fn of_rows(
     }
     let unreadable =
         |cause| Problem::new(Reason::UnsupportedType, format!("table {name} can't be read: {cause}. Exclude it"));
-    let Ok(map) = TableMap::parse(raw).map_err(|cause| table.stop(unreadable(cause))) else { return Ok(None) };
+    let Ok(mut map) = TableMap::parse(raw).map_err(|cause| table.stop(unreadable(cause))) else { return Ok(None) };
     let plan = plan(context, tables, name, &map)?;
+    if plan.is_none() && map.may_hide_widths() {
+        return Ok(None);
+    }
+    if let Some(definition) = tables.get(name).and_then(CapturedTable::definition).filter(|_| plan.is_some()) {
+        map.project(definition);
+    }
     let mapping = Arc::new(Mapping { raw: raw.clone(), map, plan });
     tables.get_mut(name).into_iter().for_each(|table| table.mapping = Some(mapping.clone()));
     Ok(Some(mapping))
@@ -51,6 +57,10 @@ fn plan(
     }
     let Some(table) = tables.get(name).filter(|table| table.problem.is_none()) else { return Ok(None) };
     if !table.state.is_settled {
+        // The map would also name the columns that the definition leaves out.
+        if table.definition().is_some_and(|definition| definition.projection.is_some()) {
+            return Ok(None);
+        }
         let known_key = table.definition().map(Definition::key_names).filter(|_| map.primary_key.is_empty());
         let key = Some(table.state.chosen_key.clone()).filter(|key| !key.is_empty()).or(known_key).unwrap_or_default();
         let Some(mut definition) = map.definition(&collations, &key) else { return Ok(None) };

@@ -97,6 +97,12 @@ impl Cascades {
             Some(same) => &last_map.insert(same).1,
             None => &last_map.insert((event.map.clone(), TableMap::parse(&event.map)?)).1,
         };
+        if map.may_hide_widths() {
+            for (child, cascade) in children.iter().filter(|(_, cascade)| may_apply(cascade, event.change)) {
+                tables.get_mut(child).into_iter().for_each(|table| copy(context, table, cascade, child));
+            }
+            return Ok(());
+        }
         let mut rows = event.rows(map)?;
         while rows.advance()? {
             for (child, cascade) in children.iter() {
@@ -176,6 +182,9 @@ pub(super) fn reaches_any<'a>(
     event: &RowsEvent,
 ) -> Result<bool, Problem> {
     let map = TableMap::parse(&event.map)?;
+    if map.may_hide_widths() {
+        return Ok(cascades.clone().any(|cascade| may_apply(cascade, event.change)));
+    }
     let mut rows = event.rows(&map)?;
     while rows.advance()? {
         if cascades.clone().any(|cascade| !matches!(reach(cascade, event.change, &map, &rows), Reach::Nothing)) {
@@ -183,6 +192,11 @@ pub(super) fn reaches_any<'a>(
         }
     }
     Ok(false)
+}
+
+/// Whatever the row.
+fn may_apply(cascade: &Cascade, change: Operation) -> bool {
+    (change == Operation::Delete && cascade.on_delete) || (change == Operation::Update && cascade.on_update)
 }
 
 fn reach(cascade: &Cascade, change: Operation, map: &TableMap, row: &RowCursor<'_>) -> Reach {

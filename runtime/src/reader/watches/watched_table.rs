@@ -142,11 +142,14 @@ impl WatchedTable {
         }
         self.last_map.take_if(|(known, ..)| !Arc::ptr_eq(known, raw) && known != raw);
         if self.last_map.is_none()
-            && let Ok(map) = TableMap::parse(raw)
+            && let Ok(mut map) = TableMap::parse(raw)
         {
             let (origin, catalog) = (context.origin(&self.usage.table), context.source.catalog());
             let plan = match self.definition.as_ref().filter(|definition| map.fits(&catalog.collations(), definition)) {
-                Some(definition) => Some(RowPlan::new(&origin, &map, definition, catalog.charsets(definition)?)),
+                Some(definition) => {
+                    map.project(definition);
+                    Some(RowPlan::new(&origin, &map, definition, catalog.charsets(definition)?))
+                }
                 None => None,
             };
             self.last_map = Some((raw.clone(), map, plan));

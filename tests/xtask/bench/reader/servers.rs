@@ -1,7 +1,7 @@
 //! The same backlog and the same table on each kind of server, with GTIDs.
 
-use anyhow::{Context, Result};
-use syncline_tests::{Database, MySql, MySqlOptions, Syncline, unique};
+use anyhow::Result;
+use syncline_tests::{MySql, MySqlOptions, Orders, Syncline, unique};
 
 use crate::bench::{
     measure::{Run, Topic},
@@ -15,7 +15,7 @@ pub fn run(bench: &Bench) -> Result<String> {
         let server = MySql::start(MySqlOptions::flavour(flavour)?.flag("--innodb-buffer-pool-size=1G"))?;
         let (version, database): (String, _) = (server.value("SELECT VERSION()")?, server.database()?);
         eprintln!("Making {changes} changes on {version}");
-        create_orders(&database)?;
+        Orders::create(database.clone(), 0)?;
         database.execute(&format!("SET sql_log_bin = 0; CALL fill({})", changes / 2))?;
         let executed = if server.is_mariadb()? { "gtid_binlog_pos" } else { "gtid_executed" };
         let after: String = server.value(&format!("SELECT @@global.{executed}"))?;
@@ -35,16 +35,6 @@ pub fn run(bench: &Bench) -> Result<String> {
         }
     }
     Ok(table(["Server", "Read from", "Rows/s", "CPU per row", "Peak memory"], rows))
-}
-
-/// The usual orders, but counted off from a table, since MySQL 5.7 has no WITH.
-fn create_orders(database: &Database) -> Result<()> {
-    let script = include_str!("../../../src/harness/orders.sql");
-    let counting = script.lines().find(|line| line.contains("WITH RECURSIVE")).context("orders.sql has changed")?;
-    let script =
-        script.replace(counting, "").replace("FROM s;", "FROM (SELECT first + k AS i FROM steps WHERE k < n) s;");
-    let steps = Vec::from_iter((0..1000).map(|step| format!("({step})"))).join(", ");
-    database.execute(&format!("CREATE TABLE steps (k INT PRIMARY KEY); INSERT INTO steps VALUES {steps}; {script}"))
 }
 
 fn read(bench: &Bench, workload: &Workload) -> Result<Run> {
