@@ -19,6 +19,7 @@ mod query;
 pub mod retention;
 pub mod rows;
 pub(super) mod seek;
+mod storage;
 pub mod table_map;
 mod temporal;
 pub mod transactions;
