@@ -167,7 +167,7 @@ impl Capture {
 fn is_at_or_after(gtid: &str, other: &str) -> bool {
     let [gtid, other] =
         [gtid, other].map(|text| Vec::from_iter(text.split('-').map_while(|part| part.parse::<u64>().ok())));
-    gtid.first() == other.first() && gtid.get(2) >= other.get(2)
+    gtid.get(..2) == other.get(..2) && gtid.get(2) >= other.get(2)
 }
 
 fn edit_row(row: &mut Row, edit: &Value) -> Option<()> {
