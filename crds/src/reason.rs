@@ -31,8 +31,8 @@ reasons! {
             for a re-copy of every table.",
         /// A source reads the data that a source of another name has been reading.
         SourceRenamed: OnceMended => "Give the source [its old name](recopy.md#removing-and-renaming-a-source).",
-        /// The server is not MySQL or Doris, or is too old.
-        UnsupportedServer: OnceMended => "Use the version that the message names, or a later one.",
+        /// The server is too old, or is not MySQL, MariaDB or Doris. ProxySQL counts as another server.
+        UnsupportedServer: OnceMended => "Use the version or the address that the message names.",
         /// `startFrom` can't be used on this server.
         InvalidStart: OnceMended => "Correct [`startFrom`](mysql.md#where-a-reader-starts).",
         /// MySQL no longer has the binlog that the reader needs. Every table is copied again, unless `spec.recovery` is
@@ -67,8 +67,8 @@ reasons! {
             the table.",
         /// The key of a table, or the one that `key` names, can't [identify its rows](mysql.md#tables-and-keys).
         NoUsableKey: OnceMended => "Correct `key`, add a key to the table, or exclude it.",
-        /// A table has a column that Syncline can't read.
-        UnsupportedType: OnceMended => "Exclude the table.",
+        /// A table is of a kind, or has a column, that Syncline can't read.
+        UnsupportedType: OnceMended => "Change it as the message says, or exclude the table.",
         /// A row is larger than the reader or a sink takes.
         RowTooLarge: OnceMended => "Raise the limit that the message names, or shrink or delete the row.",
         /// A mask or an exclusion [may have missed its table](hiding.md#when-a-table-is-held-back), or a column [is

@@ -3997,8 +3997,9 @@ spec:
                       type: object
                     key:
                       description: >-
-                        The columns of a NOT NULL unique key that identifies rows. The default is the
-                        primary key, or else the first such key.
+                        The columns that identify rows. The default is the primary key, or else the
+                        first NOT NULL unique key, or else a hash of the row. Columns that no such key
+                        covers are taken to be unique on your word.
                       items:
                         maxLength: 64
                         minLength: 1

@@ -18,7 +18,8 @@ pub struct Source {
     pub start_from: String,
     #[serde(default)]
     pub snapshot: Snapshot,
-    /// The server id under which the reader asks for the binlog. The default is a new random one each time.
+    /// The server id under which the reader asks for the binlog. The default is a new random one each time,
+    /// which MariaDB always gets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_id: Option<u32>,
     /// The reader's Kafka `transactional.id`. The default is `syncline.<namespace>.<name>:<source>`.
