@@ -3290,7 +3290,7 @@ spec:
                     serverId:
                       description: >-
                         The server id under which the reader asks for the binlog. The default is a new
-                        random one each time.
+                        random one each time, which MariaDB always gets.
                       format: int64
                       maximum: 4294967295
                       minimum: 1

@@ -54,6 +54,9 @@ pub struct Index {
     /// Absent for an invisible index, which no statement may name.
     pub name: Option<String>,
     pub parts: Vec<IndexPart>,
+    /// The table has no such index: it has no key, or one on the manifest's word.
+    #[serde(rename = "isMissing", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_missing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -225,7 +228,7 @@ mod tests {
         Definition {
             schema: Schema { columns, key: vec![position] },
             encodings: vec![Encoding::default(); 2],
-            index: Some(Index { name: Some(format!("k{position}")), parts }),
+            index: Some(Index { name: Some(format!("k{position}")), parts, is_missing: false }),
             cascades: Vec::new(),
             projection: None,
         }

@@ -15,7 +15,7 @@ impl Definition {
 
     /// Whether no index gives an order in which to copy it.
     pub fn is_unindexed(&self) -> bool {
-        self.is_keyless() || self.index.as_ref().is_some_and(|index| index.parts.is_empty())
+        self.is_keyless() || self.index.as_ref().is_some_and(|index| index.is_missing)
     }
 
     /// The rows as a transform gets them, with a key that is never NULL.

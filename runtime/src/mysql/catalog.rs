@@ -363,7 +363,11 @@ fn read_unique_indexes(
     };
     let indexes = rows.chunk_by(|a, b| a.0 == b.0).filter_map(|rows| {
         let (name, is_visible, ..) = &rows[0];
-        Some(Index { name: is_visible.then(|| name.clone()), parts: rows.iter().map(part).collect::<Option<_>>()? })
+        Some(Index {
+            name: is_visible.then(|| name.clone()),
+            parts: rows.iter().map(part).collect::<Option<_>>()?,
+            is_missing: false,
+        })
     });
     Ok(indexes.collect())
 }

@@ -19,7 +19,7 @@ pub fn choose_key(
 ) -> mysql::Result<Result<(Vec<usize>, Index), Problem>> {
     if !named.is_empty() {
         let key: Result<_, _> = named.iter().map(|name| named_column(table, columns, described, name)).collect();
-        return Ok(key.map(|key| (key, Index { name: None, parts: Vec::new() })));
+        return Ok(key.map(|key| (key, Index { name: None, parts: Vec::new(), is_missing: true })));
     }
     let firsts: Vec<String> = connection.exec(
         "SELECT DISTINCT COLUMN_NAME FROM information_schema.STATISTICS WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ? \
@@ -28,7 +28,7 @@ pub fn choose_key(
     )?;
     let part = |column| IndexPart { column, descending: false, collation: None };
     let parts = firsts.iter().filter_map(|name| columns::position(columns, name)).map(part).collect();
-    Ok(Ok((Vec::new(), Index { name: None, parts })))
+    Ok(Ok((Vec::new(), Index { name: None, parts, is_missing: true })))
 }
 
 /// A cascade that changes a row without a key gives it a new identity, which no sink can name. Only deletes can be looked

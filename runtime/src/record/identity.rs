@@ -180,7 +180,7 @@ mod tests {
             projection: None,
             schema: Schema { columns: columns.iter().map(column).collect(), key: Vec::new() },
             encodings: Vec::new(),
-            index: Some(Index { name: None, parts: Vec::new() }),
+            index: Some(Index { name: None, parts: Vec::new(), is_missing: true }),
             cascades: Vec::new(),
         };
         let (origin, coverage) = (TableName::new("d", "t").at("s"), Vec::from_iter(columns.iter().map(|pair| pair.1)));

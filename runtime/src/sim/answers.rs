@@ -48,6 +48,7 @@ pub fn found(database: &Database, name: &str) -> Found {
         schema: Schema { columns: columns.collect(), key: Vec::from_iter((!is_keyless).then_some(0)) },
         encodings: vec![Encoding::default(); table.columns.len()],
         index: Some(Index {
+            is_missing: false,
             name: (!is_keyless).then(|| "PRIMARY".into()),
             parts: vec![IndexPart { column: 0, descending: false, collation: None }],
         }),
