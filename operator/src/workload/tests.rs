@@ -75,7 +75,8 @@ fn a_pod_mounts_only_its_own_secrets() {
         deployments(&pipeline(&[]), &[]).iter().map(|deployment| json!(**deployment).to_string()).collect();
     for (text, own, other) in [(&texts[0], "mysql", "doris"), (&texts[1], "doris", "mysql")] {
         assert_has(text, &[&format!("secrets/{own}/password")]);
-        assert!(!text.contains(other), "{text}");
+        // A reader is told each sink's kind, as the name of a member.
+        assert!(!text.replace(&format!(r#"\"{other}\":"#), "").contains(other), "{text}");
     }
 }
 
