@@ -537,6 +537,8 @@ spec:
                           description: >-
                             A name from `system.clusters`. Tables are then created on each of its servers,
                             and replicated among them all.
+                          maxLength: 255
+                          minLength: 1
                           type: string
                           x-kubernetes-validations:
                           - message: give the name as system.clusters has it, and not as a macro

@@ -72,6 +72,7 @@ impl ClickHouse {
         let cluster = matches("^[-A-Za-z0-9_.]+$", "give the name as system.clusters has it, and not as a macro");
         let own = [
             ("sinks[].clickhouse", password_needs_user()),
+            ("sinks[].clickhouse.cluster", Check::Length(1, 255)),
             ("sinks[].clickhouse.cluster", cluster),
             ("sinks[].clickhouse.quorum", Check::Range(1, 64)),
         ];
