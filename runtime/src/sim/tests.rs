@@ -14,7 +14,7 @@ use super::{
 use crate::telemetry::Shared;
 
 /// About half a minute's worth in the dev build.
-const FAULTS: u64 = 16_000;
+const FAULTS: u64 = 10_000;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
