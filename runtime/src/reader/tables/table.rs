@@ -168,7 +168,7 @@ impl CapturedTable {
 
     /// Whether a copy, for any sink, has yet to begin.
     pub fn awaits_copy(&self) -> bool {
-        self.reads.next.is_some() || self.reads.copy.as_ref().is_some_and(|copy| copy.started.is_none())
+        self.waiting_copy().is_some()
     }
 
     /// For when its layouts are new. Drops the copies that have yet to begin, if no sink would take their rows.
@@ -207,8 +207,7 @@ impl CapturedTable {
 
     /// Orders a copy for every sink, unless one that has yet to begin is ordered. True if this is news.
     pub fn ensure_copy(&mut self, reason: Reason, cause: &str) -> bool {
-        let unstarted = self.reads.copy.as_ref().filter(|copy| copy.started.is_none()).map(|copy| &copy.task);
-        let waiting = unstarted.or(self.reads.next.as_ref()).filter(|waiting| waiting.covers_all(&reason));
+        let waiting = self.waiting_copy().filter(|waiting| waiting.covers_all(&reason));
         let is_news = waiting.is_none();
         waiting.is_none_or(|waiting| waiting.spared.is_some())
             && self.order(CopyTask::for_all(reason).because(cause))
@@ -217,8 +216,13 @@ impl CapturedTable {
 
     /// Whether all of its rows are about to be read for every sink.
     pub fn awaits_whole_copy(&self) -> bool {
+        self.waiting_copy().is_some_and(|task| task.sinks.is_empty())
+    }
+
+    /// The copy that is ordered and has yet to begin.
+    fn waiting_copy(&self) -> Option<&CopyTask> {
         let unstarted = self.reads.copy.as_ref().filter(|copy| copy.started.is_none()).map(|copy| &copy.task);
-        unstarted.or(self.reads.next.as_ref()).is_some_and(|task| task.sinks.is_empty())
+        unstarted.or(self.reads.next.as_ref())
     }
 
     /// For when its rows may have changed with no row events. A copy that is under way goes on, so that it ends however
